@@ -1,0 +1,1 @@
+"""Side-by-side timings. Run them with ``make bench``."""

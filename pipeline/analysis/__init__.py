@@ -1,0 +1,1 @@
+"""From stored trials to curves, thresholds and pictures. Nothing here runs a sweep."""

@@ -1,0 +1,28 @@
+"""The ``sparsesweep`` command."""
+
+import sys
+
+import typer
+
+from sparsesweep.solvers.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def sparsesweep() -> None:
+    """Find out when a sparse solver recovers the signal."""
+
+
+def main() -> None:
+    """Run a command. A user's mistake gets a message, no traceback, and exit status 2."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
