@@ -1,3 +1,4 @@
 # Each solver exported here is in the solver table, and so can be named in a spec.
 from .errors import InputError as InputError
 from .fit import Fit as Fit
+from .greedy.omp import omp as omp
