@@ -1,0 +1,1 @@
+from .analysis.summary import summarize as summarize
