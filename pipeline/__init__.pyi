@@ -1,1 +1,2 @@
+from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
