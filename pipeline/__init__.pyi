@@ -1,2 +1,3 @@
+from .analysis.quantiles import quantiles as quantiles
 from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
