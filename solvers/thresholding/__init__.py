@@ -1,0 +1,1 @@
+"""Solvers that take gradient steps and keep the s largest entries."""
