@@ -2,3 +2,4 @@
 from .errors import InputError as InputError
 from .fit import Fit as Fit
 from .greedy.omp import omp as omp
+from .thresholding.iht import iht as iht
