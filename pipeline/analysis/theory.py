@@ -88,7 +88,7 @@ def _extremes(
     s = np.minimum(s, d)
     fewest, most = np.maximum(s - (d - s_star), 0), np.minimum(s, s_star)
     smallest = largest = 1 + 0 * (epsilon + fewest)
-    for extra in range(int(np.nanmax(most - fewest, initial=0)) + 1):
+    for extra in range(int(np.nan_to_num(most - fewest).max(initial=0)) + 1):
         a = np.minimum(fewest + extra, most)
         low, high = _eigenvalue_range(epsilon, a, s - a, s_star)
         smallest, largest = np.minimum(smallest, low), np.maximum(largest, high)

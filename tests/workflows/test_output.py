@@ -30,8 +30,8 @@ def test_json_is_strict_and_keeps_infinity_apart_from_missing(printed):
 def test_csv_keeps_every_digit(printed):
     values = [0.1 + 0.2, -1e-300, np.nan, -np.inf]
     text = printed({"x": values, "n": range(4)}, Format.csv)
-    back = pd.read_csv(io.StringIO(text), float_precision="round_trip")
-    np.testing.assert_array_equal(back["x"], values)
+    back = [float(row["x"] or "nan") for row in csv.DictReader(io.StringIO(text))]
+    np.testing.assert_array_equal(back, values)
 
 
 def test_csv_text_is_never_a_formula(printed):
