@@ -12,6 +12,7 @@ from sparsesweep.solvers.outcome import Outcome
 #: The trials that an average must not hide. The first two are in its `count`; the rest are not.
 TALLIES = ("unrecovered", "diverged", "failed", "unfinished", "skipped")
 _STATISTICS = ("count", "mean", "scatter", *TALLIES)
+_RESERVED = {*_STATISTICS, "std", "median", "value", "quantile", "threshold", "column", "group"}
 
 
 def measurable(ds: xr.Dataset, name: str) -> Metric:
@@ -27,9 +28,15 @@ def measurable(ds: xr.Dataset, name: str) -> Metric:
     return metric
 
 
-def with_seeds(ds: xr.Dataset) -> xr.Dataset:
-    """`ds` with a seed dimension, even if a single seed was selected."""
+def reducible(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with a seed dimension, and with no solver option named like a column of results."""
+    ds = ds.rename({name: unreserved(name) for name in _RESERVED if name in ds.coords})
     return ds if "seed" in ds.dims else ds.expand_dims("seed")
+
+
+def unreserved(name: str) -> str:
+    """What the coordinate `name` is called in results."""
+    return f"option_{name}" if name in _RESERVED else name
 
 
 def trial_inputs(ds: xr.Dataset, metric: Metric) -> dict[str, xr.DataArray]:

@@ -12,9 +12,9 @@ from sparsesweep.pipeline.analysis.moments import (
     counted,
     measurable,
     moments,
+    reducible,
     trial_inputs,
     unpack,
-    with_seeds,
 )
 from sparsesweep.pipeline.metrics.table import Metric
 from sparsesweep.solvers.errors import InputError
@@ -33,7 +33,7 @@ def quantiles(
     that never recovered, or diverged, count as infinite. An end of the interval is infinite
     when there are too few trials to bound it.
     """
-    found, ds = measurable(ds, metric), with_seeds(ds)
+    found, ds = measurable(ds, metric), reducible(ds)
     shares = np.unique(np.asarray(q, float))
     if not (shares.size and ((shares >= 0) & (shares <= 1)).all()):
         raise InputError(f"a quantile lies from 0 to 1, such as 0.5 for the median, not {q}")

@@ -1,0 +1,61 @@
+"""Comparing two solvers on the same problems."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from sparsesweep.pipeline.analysis.fold import Block
+from sparsesweep.pipeline.analysis.intervals import bonett_price, student, tail
+from sparsesweep.pipeline.analysis.moments import measurable, moments, reducible, unpack
+from sparsesweep.pipeline.analysis.selection import select
+from sparsesweep.pipeline.status import Status
+from sparsesweep.solvers.errors import InputError
+from sparsesweep.solvers.outcome import Outcome
+
+#: A pair of trials takes the first of these that either side has.
+_PRECEDENCE = {
+    "status": (Status.SKIPPED, Status.FAILED, Status.PENDING, Status.DONE),
+    "outcome": (Outcome.IMPOSSIBLE, Outcome.DIVERGED, Outcome.CONVERGED),
+}
+
+
+def difference(
+    ds: xr.Dataset, metric: str, first: str, second: str, *, confidence: float = 0.95
+) -> xr.Dataset:
+    """The mean over seeds of `metric` for the solver `first`, minus that for `second`.
+
+    Both solved the same problems, so the interval is that of the paired differences: Bonett and
+    Price's for a probability, else Student's. The columns are those of `summarize`; `count` is the
+    number of seeds that both finished, and a pair is tallied if either side is.
+    """
+    found, ds = measurable(ds, metric), reducible(ds)
+    tail(confidence)
+    sides = [select(ds, solver=label) for label in (first, second)]
+    if any("solver" in side.dims for side in sides) or sides[0].solver == sides[1].solver:
+        raise InputError(f"a difference needs two different solvers, not {first!r} and {second!r}")
+    labels = " - ".join(str(side.solver.item()) for side in sides)
+    per_solver = [name for name, coord in ds.coords.items() if "solver" in coord.dims]
+    one, other = (side.drop_vars(per_solver) for side in sides)
+    pairs = xr.Dataset(
+        {
+            name: xr.apply_ufunc(partial(_pair, name), one[name], other[name], dask="parallelized")
+            for name in {found.name, "s_hat", *_PRECEDENCE} & set(ds.data_vars)
+        }
+    )
+    sample = unpack(pairs, moments(pairs, found).compute())
+    interval = bonett_price if found.kind == "probability" else student
+    low, high = interval(sample["mean"], sample["std"], sample["count"], confidence)
+    columns = {"mean": sample["mean"], "ci_low": low, "ci_high": high}
+    attrs = {"metric": found.name, "confidence": confidence}
+    return xr.Dataset(columns, attrs=attrs).assign(sample).assign_coords(solver=labels)
+
+
+def _pair(name: str, one: Block, other: Block) -> Block:
+    if name in _PRECEDENCE:
+        *codes, otherwise = (code.value for code in _PRECEDENCE[name])
+        # Plain xarray reads a pending trial as NaN.
+        one, other = np.nan_to_num(one), np.nan_to_num(other)
+        return np.select([(one == code) | (other == code) for code in codes], codes, otherwise)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(one - other)

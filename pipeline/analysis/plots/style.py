@@ -1,0 +1,142 @@
+"""The look of every figure: fonts, colours, symbols, scales, and how one is saved."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from sparsesweep.pipeline.analysis.axes import is_geometric
+from sparsesweep.solvers.errors import InputError
+
+#: Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vPX<>h"
+FORMATS = (".png", ".pdf", ".svg")
+PANEL = (3.3, 2.5)  #: inches: one column of a two-column page
+_SYMBOLS = {
+    "n": "$n$",
+    "d": "$d$",
+    "s": "$s$",
+    "s_star": "$s^*$",
+    "epsilon": r"$\epsilon$",
+    "sigma2": r"$\sigma^2$",
+    "snr": "SNR",
+    "delta": r"$\delta$",
+    "rho": r"$\rho$",
+    "condition": r"$\kappa(\Sigma)$",
+}
+_AXIS_LABELS = {"s": "sparsity level $s$", "delta": r"$\delta = n/d$", "rho": r"$\rho = s^*/n$"}
+_SETTINGS: dict[Any, Any] = {
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "mathtext.fontset": "stix",
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.7,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3.2,
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    """Draw or save within this block, or decorated function. Global settings are left alone."""
+    with mpl.rc_context(_SETTINGS):
+        yield
+
+
+@paper_style()
+def panels(count: int, columns: int | None = None, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, in rows of `columns`."""
+    columns = columns or count
+    rows = -(-count // columns)
+    figure = Figure(figsize=(PANEL[0] * columns + 0.5, PANEL[1] * rows + 0.5))
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def check_format(path: str | PathLike[str]) -> None:
+    """Refuse a file name that says no format of ours."""
+    if Path(path).suffix.lower() not in FORMATS:
+        raise InputError(f"{path}: a figure's name must end in {', '.join(FORMATS)}")
+
+
+@paper_style()
+def save(figure: Figure, target: str | PathLike[str] | IO[bytes], **options: Any) -> None:
+    """Write `figure`, with its fonts embedded."""
+    figure.savefig(target, **options)
+
+
+def plain(text: object) -> str:
+    """A user's text, which Matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def symbol(name: Hashable) -> str:
+    return _SYMBOLS.get(str(name), plain(name))
+
+
+def axis_label(name: Hashable) -> str:
+    return _AXIS_LABELS.get(str(name), symbol(name))
+
+
+def describe(name: Hashable, value: Any) -> str:
+    """A legend's or title's words for one value of a coordinate."""
+    if name == "solver":
+        return plain(value)
+    return f"{symbol(name)} = {plain(value) if isinstance(value, str) else format(value, '.6g')}"
+
+
+def grid_scale(ax: Axes, which: str, grid: ArrayLike) -> None:
+    """Make the axis `which` ("x" or "y") logarithmic if `grid` is, and whole if `grid` is."""
+    grid = np.asarray(grid)
+    if grid.dtype.kind not in "iuf":
+        return
+    if is_geometric(grid):
+        _log_scale(ax, which, grid.astype(float), floor=0)
+    elif grid.dtype.kind != "f":
+        getattr(ax, f"{which}axis").set_major_locator(
+            MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10])
+        )
+
+
+def value_scale(ax: Axes, values: ArrayLike, log: bool | None) -> None:
+    """Make the y axis logarithmic if told to, or if left free and `values` span decades."""
+    finite = np.asarray(values, float)[np.isfinite(values)]
+    if log is False or not (finite > 0).any():
+        return
+    # An exact fit leaves an error of rounding size, whose decades would crowd out all the others.
+    if log or finite.max() > 30 * finite.min():
+        _log_scale(ax, "y", finite, floor=1e-10 * finite.max())
+        if ax.get_yscale() == "symlog":
+            ax.set_ylim(bottom=-0.1 * ax.yaxis.get_transform().linthresh)  # type: ignore[attr-defined]
+
+
+def _log_scale(ax: Axes, which: str, values: Any, floor: float) -> None:
+    """A logarithmic axis, with a linear stretch down to 0 if some value is at `floor` or under."""
+    set_scale = getattr(ax, f"set_{which}scale")
+    if values.min() > floor:
+        set_scale("log")
+    else:
+        start = 10 ** np.floor(np.log10(values[values > floor].min()))
+        set_scale("symlog", linthresh=start, linscale=max(0.6, np.log10(values.max() / start) / 7))
