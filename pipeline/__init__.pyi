@@ -2,3 +2,4 @@ from .analysis.differences import difference as difference
 from .analysis.quantiles import quantiles as quantiles
 from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
+from .analysis.thresholds import threshold as threshold
