@@ -1,4 +1,5 @@
 from .analysis.differences import difference as difference
+from .analysis.plots.figure import plot as plot
 from .analysis.quantiles import quantiles as quantiles
 from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
