@@ -5,6 +5,7 @@ import sys
 import typer
 
 from sparsesweep.solvers.errors import InputError
+from sparsesweep.workflows.commands.query import query
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +18,9 @@ app = typer.Typer(
 @app.callback()
 def sparsesweep() -> None:
     """Find out when a sparse solver recovers the signal."""
+
+
+app.command()(query)
 
 
 def main() -> None:
