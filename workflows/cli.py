@@ -5,6 +5,7 @@ import sys
 import typer
 
 from sparsesweep.solvers.errors import InputError
+from sparsesweep.workflows.commands.plot import plot
 from sparsesweep.workflows.commands.query import query
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ def sparsesweep() -> None:
 
 
 app.command()(query)
+app.command()(plot)
 
 
 def main() -> None:
