@@ -25,6 +25,11 @@ class Batch:
     #: (m, d). If given, the caller asks only for the first level whose support holds these
     #: columns. A solver may then skip `coef` and `loss` on a nested path, and stop at that level.
     goal: Bools | None = None
+    #: (m,). If given, the user's y was divided by this to keep its squares within float64's range.
+    #: An option in the units of y must be divided likewise.
+    unit: Floats | None = None
+    #: The rows of y are the targets of one multi-output problem.
+    joint: bool = False
 
     @classmethod
     def of(cls, matrix: Matrix, y: Floats) -> "Batch":
@@ -39,7 +44,8 @@ class Batch:
     def __getitem__(self, part: slice) -> "Batch":
         goal = None if self.goal is None else self.goal[part]
         y, corr, energy = self.y[part], self.corr[part], self.energy[part]
-        return Batch(self.matrix, y, corr, energy, self.problems, goal)
+        unit = None if self.unit is None else self.unit[part]
+        return Batch(self.matrix, y, corr, energy, self.problems, goal, unit, self.joint)
 
     @property
     def problems(self) -> int:

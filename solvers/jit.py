@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
 
 
 def kernel(function: F) -> F:
@@ -28,18 +31,16 @@ def step(function: F) -> F:
     return _compile(function, _nrt=False)
 
 
+def inlined(function: F) -> F:
+    """A `step` that only compiled code calls. It is merged into its caller, so a call is free."""
+    return cast(F, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
 def _compile(function: F, **options: bool) -> F:
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_folder(Path(function.__code__.co_filename).parent))
     try:
-        compiler = numba.njit(
-            cache=True,
-            nogil=True,
-            error_model="numpy",
-            no_cfunc_wrapper=True,
-            fastmath={"contract"},
-            **options,
-        )
+        compiler = numba.njit(cache=True, nogil=True, **_OPTIONS, **options)
         return cast(F, compiler(function))
     finally:
         numba.config.CACHE_DIR = users_folder

@@ -54,6 +54,19 @@ def _store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.void(array, types.intp, LANES), emit
 
 
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring a flat `offset` of an array into the cache. It may lie out of bounds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # The flags say: for reading, into every level of cache, as data.
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, types.intp), emit
+
+
 def _operation(signature: Any, build: _Build) -> Any:
     """An intrinsic with a fixed signature, whose code is `build(builder, *args)`."""
     typed = signature, lambda _context, builder, _signature, args: build(builder, *args)
@@ -107,6 +120,7 @@ def _overload(symbol: _Build, build: _Build) -> None:
 
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
+prefetch: Any = intrinsic(_prefetch)
 splat = _operation(LANES(types.float64), _splat)
 #: fma(a, b, c) is a·b + c.
 fma = _operation(LANES(LANES, LANES, LANES), _llvm("fmuladd"))

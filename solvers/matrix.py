@@ -1,12 +1,15 @@
 """A design matrix, with its column norms and, where it pays, its Gram matrix."""
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable
+from threading import RLock
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, read_only
 from sparsesweep.solvers.lanes import padded
+
+T = TypeVar("T")
 
 #: A Gram matrix may always take this many entries (512 MB), or half as many as A has.
 GRAM_ENTRIES = 8192**2
@@ -39,30 +42,59 @@ class Matrix:
         useful = self.squared_norms > 0
         self.scale: Floats = np.where(useful & normalize, self.squared_norms, 1.0) ** -0.5
         self.diag: Floats = useful.astype(np.float64) if normalize else self.squared_norms
+        self._derived: dict[Callable[[Matrix], Any], Any] = {}
+        self._lock = RLock()
 
-    @cached_property
+    def derived(self, function: Callable[["Matrix"], T]) -> T:
+        """``function(self)``, computed once however many threads ask for it."""
+        # In Python 3.11 a cached_property has one lock for all matrices, and later it has none.
+        with self._lock:
+            if function not in self._derived:
+                self._derived[function] = function(self)
+            result: T = self._derived[function]
+        return result
+
+    @property
     def literal(self) -> "Matrix":
         """The same matrix, with its columns as given."""
-        return Matrix(self.A, normalize=False, reused=self.reused)
+        return self.derived(_literal)
 
-    @cached_property
+    @property
     def gram(self) -> Floats:
         """Inner products of the working columns, with rows padded to whole lanes."""
-        d = self.A.shape[1]
-        gram = np.zeros((d, padded(d)))
-        np.matmul(self.A.T, self.A, out=gram[:, :d])
-        gram[:, :d] *= self.scale
-        gram *= self.scale[:, None]
-        np.fill_diagonal(gram, self.diag)
-        return gram
+        return self.derived(_gram)
+
+    def gram_pays(self, passes: float) -> bool:
+        """Whether to form the Gram matrix for a job that would else take `passes` over A."""
+        n, d = self.A.shape
+        fits = d * d <= max(GRAM_ENTRIES, n * d // 2)
+        return fits and (self.reused or passes * ROWS_A_PASS >= d)
 
     def columns(self, passes: float) -> Columns:
         """The kernels' view, for a job that would take `passes` over A without the Gram matrix."""
-        n, d = self.A.shape
-        fits = d * d <= max(GRAM_ENTRIES, n * d // 2)
-        gram = self.gram if fits and (self.reused or passes * ROWS_A_PASS >= d) else _NO_GRAM
+        gram = self.gram if self.gram_pays(passes) else _NO_GRAM
         transposed = not self.A.flags.c_contiguous
         return Columns(self.A.T if transposed else self.A, transposed, self.scale, self.diag, gram)
+
+    def __getstate__(self) -> tuple[Floats, bool, bool]:
+        return self.A, self.normalize, self.reused
+
+    def __setstate__(self, state: tuple[Floats, bool, bool]) -> None:
+        Matrix.__init__(self, state[0], normalize=state[1], reused=state[2])
+
+
+def _literal(matrix: Matrix) -> Matrix:
+    return Matrix(matrix.A, normalize=False, reused=matrix.reused)
+
+
+def _gram(matrix: Matrix) -> Floats:
+    d = matrix.A.shape[1]
+    gram = np.zeros((d, padded(d)))
+    np.matmul(matrix.A.T, matrix.A, out=gram[:, :d])
+    gram[:, :d] *= matrix.scale
+    gram *= matrix.scale[:, None]
+    np.fill_diagonal(gram, matrix.diag)
+    return gram
 
 
 _NO_GRAM = np.empty((0, 0))

@@ -1,7 +1,7 @@
 """What a solver returns: a sparse estimate for each problem and level."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +40,7 @@ class Path:
     scale: Floats  #: (d,) ``coef * scale[column]`` is in the scale of the A given
     nested: bool = False
     #: Further fields of `Fit` (such as ``losses``), each indexed by ``[t][l]``.
-    extras: dict[str, list[list[Floats]]] = field(default_factory=dict)
+    extras: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, batch: Batch, levels: Ints, width: int, *, nested: bool = False) -> "Path":

@@ -25,17 +25,23 @@ class Solver(Generic[P]):
     """Wraps ``solve(batch, levels, *, options) -> Path``, where levels ascend within 0..d.
 
     The options are read, with their types and bounds, from the function's own signature.
-    A solver that `needs_rows` is never given a problem rotated into its column space.
+    A solver that `needs_rows` is never given a problem rotated into its column space. For one
+    that is `multi_output`, a direct call's 2-D y is one problem.
     """
 
     def __init__(
-        self, solve: Callable[Concatenate[Batch, Ints, P], Path], cost: Cost, needs_rows: bool
+        self,
+        solve: Callable[Concatenate[Batch, Ints, P], Path],
+        cost: Cost,
+        needs_rows: bool,
+        multi_output: bool = False,
     ) -> None:
         update_wrapper(self, solve)
         self.name: str = solve.__name__
         self.solve: Callable[..., Path] = solve
         self.cost = cost
         self.needs_rows = needs_rows
+        self.multi_output = multi_output
         self._parameters = list(inspect.signature(solve).parameters.values())[2:]
         self.defaults = {option.name: option.default for option in self._parameters}
         given = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in "Ays"]
@@ -76,7 +82,7 @@ class Solver(Generic[P]):
 
 
 def solver(
-    *, cost: Cost, needs_rows: bool = False
+    *, cost: Cost, needs_rows: bool = False, multi_output: bool = False
 ) -> Callable[[Callable[Concatenate[Batch, Ints, P], Path]], Solver[P]]:
     """Decorate a function as a `Solver`."""
-    return lambda solve: Solver(solve, cost, needs_rows)
+    return lambda solve: Solver(solve, cost, needs_rows, multi_output)

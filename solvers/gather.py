@@ -1,0 +1,74 @@
+"""From the sparse paths of a direct call's pieces to its dense fits."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.path import Estimates, Path
+from sparsesweep.solvers.support import find_support
+
+#: For each field of `Fit` but `coef`, a value for each problem and level, as ``[t][l]``.
+Fields = dict[str, Any]
+
+_OUTCOMES = np.array([outcome.name.lower() for outcome in Outcome], object)
+_DIVERGED = Outcome.DIVERGED.value
+#: The fields that grow with y, and by which power.
+_POWER_OF_Y = {"losses": 2, "intercept": 1, "penalty": 1}
+
+
+def gather(batch: Batch, path: Path, coef: Floats) -> Fields:
+    """Write the estimates into the zeros of `coef` (m, L, d), and return the other fields."""
+    found = path.estimates
+    support, size = np.empty(found.coef.shape, np.int64), np.empty_like(found.size)
+    weight = path.scale * np.sqrt(batch.matrix.squared_norms)
+    _scatter(found, path.nested, path.scale, weight, coef, support, size)
+    if not path.nested:
+        support.sort()
+    fields = path.extras | {
+        "support": [
+            [support[t, level, :count] for level, count in enumerate(counts)]
+            for t, counts in enumerate(size.tolist())
+        ],
+        "outcome": _OUTCOMES[found.outcome].tolist(),
+        "iterations": found.iterations.tolist(),
+    }
+    if batch.unit is not None:
+        with np.errstate(over="ignore"):
+            for name in fields.keys() & _POWER_OF_Y.keys():
+                factors = batch.unit ** _POWER_OF_Y[name]
+                rows = zip(fields[name], factors, strict=True)
+                fields[name] = [[value * factor for value in row] for row, factor in rows]
+    return fields
+
+
+@step
+def _scatter(
+    found: Estimates,
+    nested: bool,
+    scale: Floats,
+    weight: Floats,
+    coef: Floats,
+    support: Ints,
+    size: Ints,
+) -> None:
+    d = len(scale)
+    for t in range(size.shape[0]):
+        for level in range(size.shape[1]):
+            count = found.size[t, level]
+            if found.outcome[t, level] == _DIVERGED:
+                count = 0
+                for j in range(d):
+                    coef[t, level, j] = np.nan
+            column, values = found.column[t, 0 if nested else level][:count], found.coef[t, level]
+            for k in range(count):
+                coef[t, level, column[k]] = values[k] * scale[column[k]]
+                support[t, level, k] = column[k]
+            if not nested:
+                count = find_support(column, values, weight, support[t, level])
+            size[t, level] = count
+            for k in range(count, support.shape[2]):
+                support[t, level, k] = d  # so that the unused places sort last
