@@ -2,6 +2,7 @@
 from .errors import InputError as InputError
 from .fit import Fit as Fit
 from .greedy.omp import omp as omp
+from .penalised.concave import log_sum as log_sum
 from .penalised.concave import mcp as mcp
 from .penalised.concave import scad as scad
 from .penalised.dantzig import dantzig as dantzig
