@@ -1,0 +1,1 @@
+"""Solvers that follow a path of penalties λ, from large to small."""

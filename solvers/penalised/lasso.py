@@ -1,0 +1,117 @@
+"""The lasso, by its exact homotopy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sparsesweep.solvers.arrays import EPS, Ints
+from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.jit import kernel
+from sparsesweep.solvers.path import Path
+from sparsesweep.solvers.penalised.rows import gram_row
+from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
+from sparsesweep.solvers.penalised.tableau import (
+    Tableau,
+    blank_tableau,
+    enter,
+    leave,
+    project,
+    project_carefully,
+    purify,
+)
+from sparsesweep.solvers.penalised.trail import (
+    MAX_STEPS,
+    ZERO,
+    Problems,
+    Trail,
+    above_path,
+    follow_all,
+    prepare,
+    record_below,
+    record_rest,
+)
+from sparsesweep.solvers.solver import solver
+
+#: The Gram matrix multiplies rounding by the squared norm of a basis vector's coefficients. Past
+#: this growth, every further step is refined against A itself.
+MAX_GROWTH = 1e6
+#: Up to this growth, the path's end is as good as a QR solve without refinement.
+MILD_GROWTH = 30.0
+#: A column is dependent if its orthogonal part is under this share of its coefficients' norm.
+DEPENDENT = 1e-11
+
+
+def lasso_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
+    """A pass over the tableau for each breakpoint; drops are common only as the rank nears."""
+    k = min(int(levels.max(initial=0)) + 1, n, d)
+    return 2e-6 + k * (1e-7 + 1e-9 * d + 5e-11 * k * d * (1 + 4 * k / n))
+
+
+@solver(cost=lasso_cost)
+def lasso(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
+    """The lasso: minimise ½‖y − Ax‖² + λ‖x‖₁, along its exact path as λ falls to 0.
+
+    Level s is the last point of the path before the support first exceeds s, and `penalty` is its
+    λ. Tied columns enter together, so a level can hold fewer than s. The coefficients are the
+    lasso's own, shrunk towards 0. At s = min(n, d) the path runs to its end, the least-squares fit
+    of least ℓ₁ norm: without noise that is basis pursuit, the level to use for a phase diagram.
+    An end with fewer than s columns is ``exhausted``. `iterations` counts breakpoints; a path of
+    more than 200·min(n, d) of them stops as ``max_iter``.
+
+    One run gives every level, in O(s²d) time and O(sd) memory, plus a pass over A for each
+    breakpoint if there is no Gram matrix. Use it as the convex baseline.
+
+    Options:
+        normalize: penalise the coefficients of unit-norm columns, or else those of A as given.
+    """
+    problems, trail, path = prepare(batch, levels, normalize)
+    follow_all(_follow, blank_tableau, problems, trail)
+    return path
+
+
+@kernel
+def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
+    """Follow the path of problem t. Returns False if the tableau has too few rows."""
+    columns, y, segment, point = problems.columns, problems.y[t], tableau.segment, tableau.point
+    reset(segment, problems.corr[t], problems.weight)
+    lam = above_path(problems, t)
+    noise = zero = ZERO * np.sqrt(problems.energy[t])
+    k = size = level = steps = np.int64(0)
+    growth, careful, refined = 1.0, False, False
+    while level < len(trail.levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
+        if careful and not refined:
+            residual = purify(columns, tableau, k, segment.base, y)
+            noise, refined = 16 * EPS * residual if residual > zero else np.inf, True
+        j, low = next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
+        active = tableau.active[:k]
+        if j < 0 and not careful and (k < problems.rank or growth > MILD_GROWTH):
+            careful = True  # A column too close to the others for the Gram matrix may be left.
+            continue
+        norm = 0.0
+        if j >= 0 and segment.sign[j] == 0:
+            if k + 1 >= len(tableau.active):
+                return False
+            gram_row(columns, j, tableau.line)
+            pivot, squares = project(tableau, k, j)
+            if careful or squares > MAX_GROWTH * pivot:
+                norm = project_carefully(columns, tableau, k, j, len(y))
+                if norm < DEPENDENT * np.sqrt(squares) or abs(segment.base[j]) < zero * norm:
+                    segment.base[j] = 0.0
+                    continue
+                careful = True
+            else:
+                norm, growth = np.sqrt(pivot), max(growth, squares / pivot)
+        if low < lam:
+            grown = support_between(segment, active, lam, low, zero)
+            level = record_below(trail, t, level, grown, point, size, lam, steps)
+            size, lam = point_at(segment, active, active, low, zero, point), low
+        if j < 0 or level == len(trail.levels):
+            break
+        if norm:
+            enter(tableau, k, j, norm, lam)
+        else:
+            leave(columns, tableau, k, j, problems.weight[j], lam)
+        k, steps, refined = k + (1 if norm else -1), steps + 1, False
+    record_rest(trail, t, level, point, size, lam, steps)
+    return True

@@ -1,0 +1,62 @@
+"""Stacks of rows with an entry for each column of A, and sums of them."""
+
+import numpy as np
+
+from sparsesweep.solvers.arrays import Floats
+from sparsesweep.solvers.columns import correlate, mix
+from sparsesweep.solvers.jit import kernel, step
+from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
+from sparsesweep.solvers.matrix import Columns
+
+
+def row_stack(count: int, d: int) -> Floats:
+    """Room for `count` rows, each starting on a cache line."""
+    # An odd number of lines to a row keeps the rows out of one another's cache sets.
+    stride = padded(d) | WIDTH
+    room = np.zeros(count * stride + WIDTH)
+    start = -(room.ctypes.data // room.itemsize) % WIDTH
+    return room[start : start + count * stride].reshape(count, stride)
+
+
+@step
+def subtract_rows(line: Floats, rows: Floats, weights: Floats, count: int) -> None:
+    """``line -= weights[:count] @ rows[:count]``, for a line of whole lanes."""
+    stride, whole = rows.shape[1], count - count % 4
+    for i in range(0, whole, 4):
+        a, b = splat(-weights[i]), splat(-weights[i + 1])
+        c, d = splat(-weights[i + 2]), splat(-weights[i + 3])
+        for j in range(0, len(line), WIDTH):
+            at = i * stride + j
+            value = fma(b, load(rows, at + stride), fma(a, load(rows, at), load(line, j)))
+            value = fma(c, load(rows, at + 2 * stride), value)
+            store(line, j, fma(d, load(rows, at + 3 * stride), value))
+    for i in range(whole, count):
+        add_multiple(line, -weights[i], rows[i])
+
+
+@step
+def add_multiple(line: Floats, factor: float, other: Floats) -> None:
+    """``line += factor * other``, for a line of whole lanes."""
+    for j in range(0, len(line), WIDTH):
+        store(line, j, fma(splat(factor), load(other, j), load(line, j)))
+
+
+@step
+def assign(line: Floats, other: Floats) -> None:
+    """Copy `other` to the start of `line`. Slice assignment takes far longer to compile."""
+    for j in range(len(other)):
+        line[j] = other[j]
+
+
+@kernel
+def gram_row(columns: Columns, j: int, out: Floats) -> None:
+    """Set `out` to row j of the Gram matrix, by one pass over A if that was not formed."""
+    if len(columns.gram):
+        assign(out, columns.gram[j])
+        return
+    column = np.empty(columns.data.shape[1 if columns.transposed else 0])
+    index, one = np.empty(1, np.int64), np.empty(1)
+    index[0], one[0] = j, 1.0
+    mix(columns, index, one, column)
+    correlate(columns, column, out)
+    out[j] = columns.diag[j]
