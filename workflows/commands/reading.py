@@ -37,7 +37,7 @@ def selected(
     cluster: str | None,
     cluster_file: Path | None,
 ) -> Iterator["xr.Dataset"]:
-    """The chosen part of a store. Within the block, Dask computes on the cluster if one is named."""
+    """The chosen part of a store. Within the block, Dask computes on the cluster, if any."""
     import dask
 
     from sparsesweep.pipeline import open_sweep

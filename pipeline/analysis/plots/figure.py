@@ -95,7 +95,7 @@ def _curves(figure: Figure, panels: Panels, result: xr.Dataset, layout: Layout) 
             grid = part[layout.x].values
             if grid.dtype.kind not in "iuf":
                 grid = np.arange(len(grid)) + 0.4 * ((index + 0.5) / len(hues) - 0.5)
-                look = {"marker": "o"} | look | {"linestyle": "none", "markevery": 1}
+                look = {"marker": "o"} | look | {"linestyle": "none"}
             curve = part.isel({layout.hue: index}) if layout.hue else part
             lines.append(marks.draw_curve(ax, grid, curve, **look))
     if shades is not None:
@@ -103,7 +103,7 @@ def _curves(figure: Figure, panels: Panels, result: xr.Dataset, layout: Layout) 
     elif layout.hue:
         labels = [style.describe(layout.hue, value) for value in hues]
         longest = max(len(str(value)) for value in hues) + 4 * (layout.hue != "solver")
-        columns = max(1, int(figure.get_figwidth() / (0.65 + 0.06 * longest)))
+        columns = max(1, int(figure.get_figwidth() / (0.55 + 0.055 * longest)))
         figure.set_figheight(figure.get_figheight() + 0.2 * ceil(len(hues) / columns))
         figure.legend(lines, labels, loc="outside upper center", ncols=columns, columnspacing=1.2)
 

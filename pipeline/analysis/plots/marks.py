@@ -39,13 +39,16 @@ def draw_curve(ax: Axes, x: Any, result: xr.Dataset, **style: Any) -> Line2D:
     of ``s_hat`` does not exist.
     """
     x, values = np.asarray(x), centre(result).values
-    (line,) = ax.plot(x, _finite(values), **{"markevery": -(-len(x) // 25)} | style)
+    # A point with no neighbour gets no line or band, so it needs a marker and a bar.
+    finite = np.pad(np.isfinite(values), 1)
+    alone = finite[1:-1] & (~(finite[:-2] | finite[2:]) | (style.get("linestyle") == "none"))
+    marked = alone | (np.arange(len(x)) % -(-len(x) // 25) == 0)
+    (line,) = ax.plot(x, _finite(values), markevery=marked.tolist(), **style)
     low, high = _finite(result["ci_low"].values), _finite(result["ci_high"].values)
     colour = line.get_color()
-    if line.get_linestyle() == "None" or np.isfinite(values).sum() == 1:
-        ax.vlines(x, low, high, color=colour)
-    else:
-        ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+    ax.fill_between(x, low, high, ~alone, color=colour, alpha=0.2, linewidth=0)
+    if alone.any():
+        ax.vlines(x[alone], low[alone], high[alone], color=colour)
     if "median" in result and np.isnan(values).any():
         values = np.where(np.isnan(values), result["median"].values, np.nan)
         ax.plot(x, _finite(values), "o", color=colour, markerfacecolor="none", markersize=4)
@@ -103,12 +106,12 @@ def count_note(*results: xr.Dataset) -> str:
         if all(name in result for result in results)
     }
     size = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    tallies = ", ".join(f"{total:,} {name}" for name, total in totals.items())
+    tallies = ", ".join(f"{total:,}\N{NO-BREAK SPACE}{name}" for name, total in totals.items())
     return f"{size} trials a point. In all: {tallies}."
 
 
 def add_footnote(figure: Figure, sentences: Iterable[str]) -> None:
     """Small print under the panels."""
-    lines = textwrap.wrap(" ".join(sentences), int(20 * figure.get_figwidth()))
+    lines = textwrap.wrap(" ".join(sentences), int(21 * figure.get_figwidth()))
     figure.set_figheight(figure.get_figheight() + 0.13 * (len(lines) - 1))
     figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.35", parse_math=False)
