@@ -7,6 +7,7 @@ import typer
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.workflows.commands.plot import plot
 from sparsesweep.workflows.commands.query import query
+from sparsesweep.workflows.commands.report import report
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +24,7 @@ def sparsesweep() -> None:
 
 app.command()(query)
 app.command()(plot)
+app.command()(report)
 
 
 def main() -> None:
