@@ -4,3 +4,4 @@ from .analysis.quantiles import quantiles as quantiles
 from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
 from .analysis.thresholds import threshold as threshold
+from .sweeping import run as run
