@@ -6,4 +6,5 @@ from .analysis.summary import summarize as summarize
 from .analysis.thresholds import threshold as threshold
 from .replaying import replay as replay
 from .store.dataset import open_sweep as open_sweep
+from .store.survey import read_failures as read_failures
 from .sweeping import run as run
