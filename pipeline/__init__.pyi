@@ -7,4 +7,5 @@ from .analysis.thresholds import threshold as threshold
 from .replaying import replay as replay
 from .store.dataset import open_sweep as open_sweep
 from .store.survey import read_failures as read_failures
+from .store.survey import survey as survey
 from .sweeping import run as run
