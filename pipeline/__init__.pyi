@@ -5,6 +5,7 @@ from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
 from .analysis.thresholds import threshold as threshold
 from .replaying import replay as replay
+from .spec.spec import Spec as Spec
 from .spec.spec import load_spec as load_spec
 from .store.dataset import open_sweep as open_sweep
 from .store.survey import read_failures as read_failures
