@@ -11,4 +11,5 @@ from .store.dataset import open_sweep as open_sweep
 from .store.survey import read_failures as read_failures
 from .store.survey import survey as survey
 from .sweeping import run as run
+from .verifying import repair as repair
 from .verifying import verify as verify
