@@ -8,6 +8,7 @@ from sparsesweep.solvers.errors import InputError
 from sparsesweep.workflows.commands.plot import plot
 from sparsesweep.workflows.commands.query import query
 from sparsesweep.workflows.commands.report import report
+from sparsesweep.workflows.commands.run import run
 
 app = typer.Typer(
     add_completion=False,
@@ -25,6 +26,7 @@ def sparsesweep() -> None:
 app.command()(query)
 app.command()(plot)
 app.command()(report)
+app.command()(run)
 
 
 def main() -> None:
