@@ -9,6 +9,7 @@ from sparsesweep.workflows.commands.plot import plot
 from sparsesweep.workflows.commands.query import query
 from sparsesweep.workflows.commands.report import report
 from sparsesweep.workflows.commands.run import run
+from sparsesweep.workflows.commands.status import status
 
 app = typer.Typer(
     add_completion=False,
@@ -27,6 +28,7 @@ app.command()(query)
 app.command()(plot)
 app.command()(report)
 app.command()(run)
+app.command()(status)
 
 
 def main() -> None:
