@@ -10,6 +10,7 @@ from sparsesweep.workflows.commands.query import query
 from sparsesweep.workflows.commands.report import report
 from sparsesweep.workflows.commands.run import run
 from sparsesweep.workflows.commands.status import status
+from sparsesweep.workflows.commands.verify import verify
 
 app = typer.Typer(
     add_completion=False,
@@ -29,6 +30,7 @@ app.command()(plot)
 app.command()(report)
 app.command()(run)
 app.command()(status)
+app.command()(verify)
 
 
 def main() -> None:
