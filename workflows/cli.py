@@ -7,6 +7,7 @@ import typer
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.workflows.commands.plot import plot
 from sparsesweep.workflows.commands.query import query
+from sparsesweep.workflows.commands.replay import replay
 from sparsesweep.workflows.commands.report import report
 from sparsesweep.workflows.commands.run import run
 from sparsesweep.workflows.commands.status import status
@@ -31,6 +32,7 @@ app.command()(report)
 app.command()(run)
 app.command()(status)
 app.command()(verify)
+app.command()(replay)
 
 
 def main() -> None:
