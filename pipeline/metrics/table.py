@@ -24,6 +24,14 @@ class Metric:
     sources: tuple[str, ...] = ()  #: the stored metrics that `formula` reads
     formula: Callable[[Any], Any] | None = None  #: Dataset -> DataArray
 
+    def attributes(self) -> dict[str, Any]:
+        """The variable's attributes, after the CF conventions."""
+        attrs: dict[str, Any] = {"long_name": self.meaning}
+        if self.codes:
+            attrs["flag_values"] = [int(code) for code in self.codes]
+            attrs["flag_meanings"] = " ".join(code.name.lower() for code in self.codes)
+        return attrs
+
 
 _METRICS = [
     Metric(

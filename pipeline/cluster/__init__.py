@@ -1,0 +1,1 @@
+"""Named cluster profiles, and the Dask clusters that they start."""

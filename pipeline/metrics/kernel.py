@@ -1,0 +1,220 @@
+"""Compiled scoring of estimates against the truth. Throughout, δ = x̂ − x̄."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsesweep.solvers.arrays import Bools, Floats, Ints
+from sparsesweep.solvers.columns import mix
+from sparsesweep.solvers.jit import kernel, step
+from sparsesweep.solvers.lanes import (
+    WIDTH,
+    absolute,
+    fma,
+    largest,
+    load,
+    maximum,
+    splat,
+    total,
+    where_at_least,
+)
+from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.path import Estimates
+from sparsesweep.solvers.support import find_support
+
+Counts = NDArray[np.int32]
+#: A difference that is under this share of its terms has lost too many digits to be used.
+CANCELLED = 1e-5
+_DIVERGED = int(Outcome.DIVERGED)
+_LANE = np.arange(float(WIDTH))
+
+
+class Truth(NamedTuple):
+    """What is known of m trials, in the scale of the A given."""
+
+    x: Floats  #: (m, d)
+    support: Ints  #: (m, s*)
+    noise: Floats  #: (m, rows of the matrix scored on)
+    outside: Floats  #: (m,) ‖η‖² beyond those rows
+    noise_energy: Floats  #: (m,) ‖η‖²
+    noise_corr: Floats  #: (m, d) Aᵀη
+    energy: Floats  #: (m,) ‖y‖²
+    n: int
+    band: Floats  #: Σ's first row; empty if the population risk is not wanted
+
+
+class Scores(NamedTuple):
+    """The (m, levels) arrays to fill."""
+
+    true_positives: Counts
+    support_size: Counts
+    train_loss: Floats
+    prediction_error: Floats
+    l2_error: Floats
+    linf_error: Floats
+    population_risk: Floats
+
+
+@kernel
+def count_hits(
+    found: Estimates, nested: bool, weight: Floats, support: Ints, hits: Counts, sizes: Counts
+) -> None:
+    """The size of each support, and how many true columns it holds."""
+    is_true = np.zeros(len(weight), np.bool_)
+    chosen = np.empty(found.column.shape[2], np.int64)
+    for t in range(len(support)):
+        _mark(is_true, support[t], True)
+        size = count = 0
+        for level in range(found.size.shape[1]):
+            end = found.size[t, level]
+            if nested:
+                for k in range(size, end):
+                    count += is_true[found.column[t, 0, k]]
+                size = end
+            else:
+                column, coef = found.column[t, level, :end], found.coef[t, level, :end]
+                size, count = find_support(column, coef, weight, chosen), 0
+                for k in range(size):
+                    count += is_true[chosen[k]]
+            diverged = found.outcome[t, level] == _DIVERGED
+            hits[t, level], sizes[t, level] = (0, 0) if diverged else (count, size)
+        _mark(is_true, support[t], False)
+
+
+@step
+def _mark(flags: Bools, index: Ints, value: bool) -> None:
+    for j in index:
+        flags[j] = value
+
+
+@kernel
+def score_greedy(found: Estimates, scale: Floats, truth: Truth, out: Scores, rest: Bools) -> None:
+    """Score a nested least-squares path in O(s) a level, from the solver's own loss.
+
+    Clears `rest` at each level whose figures kept their digits.
+    """
+    m, levels, width = found.coef.shape
+    # x̄, Aᵀη and the scales, in order of selection; and x̄ on the true columns not yet picked.
+    x, corr, factor = np.zeros(width), np.zeros(width), np.zeros(width)
+    unpicked = np.empty(len(scale))
+    for t in range(m):
+        for j in truth.support[t]:
+            unpicked[j] = truth.x[t, j]
+        missed = _missed(unpicked, truth.support[t], truth.noise_corr[t])
+        size = 0
+        for level in range(levels):
+            for k in range(size, found.size[t, level]):
+                j = found.column[t, 0, k]
+                x[k], corr[k], factor[k] = truth.x[t, j], truth.noise_corr[t, j], scale[j]
+                if x[k] != 0:
+                    unpicked[j] = 0.0
+                    missed = _missed(unpicked, truth.support[t], truth.noise_corr[t])
+            size = found.size[t, level]
+            squares = peak = inner = splat(0.0)
+            for k in range(0, size, WIDTH):
+                delta = load(found.coef, (t * levels + level) * width + k) * load(factor, k)
+                delta = where_at_least(
+                    load(_LANE, 0), splat(size - k), splat(0.0), delta - load(x, k)
+                )
+                squares, peak = fma(delta, delta, squares), maximum(absolute(delta), peak)
+                inner = fma(delta, load(corr, k), inner)
+            along, noise = total(inner) - missed[2], truth.noise_energy[t]
+            if missed[1] == 0:
+                # With every true column in, Aδ is η's projection: ‖Aδ‖² = δᵀAᵀη.
+                error, loss = along, noise - along
+                sound = loss >= CANCELLED * noise and (
+                    noise == 0 or error > 1e-16 * truth.energy[t]
+                )
+            else:
+                # Ax̂ − y = Aδ − η, so ‖Aδ‖² = loss + 2δᵀAᵀη − ‖η‖².
+                loss = found.loss[t, level]
+                error = loss + 2 * along - noise
+                sound = min(loss, error) > CANCELLED * truth.energy[t]
+            squared = total(squares) + missed[0]
+            out.l2_error[t, level] = math.sqrt(squared)
+            out.linf_error[t, level] = max(largest(peak), missed[1])
+            out.prediction_error[t, level], out.train_loss[t, level] = (
+                error / truth.n,
+                loss / truth.n,
+            )
+            if len(truth.band):
+                out.population_risk[t, level] = squared
+            known = not math.isnan(found.loss[t, level])
+            rest[t, level] = not (known and sound and len(truth.band) <= 1)
+
+
+@step
+def _missed(unpicked: Floats, support: Ints, noise_corr: Floats) -> tuple[float, float, float]:
+    """Over the true columns not picked: Σx̄², max|x̄| and x̄ᵀAᵀη."""
+    squares = peak = inner = 0.0
+    for j in support:
+        squares += unpicked[j] ** 2
+        peak = max(peak, abs(unpicked[j]))
+        inner += unpicked[j] * noise_corr[j]
+    return squares, peak, inner
+
+
+@kernel
+def score_directly(
+    found: Estimates, scale: Floats, columns: Columns, truth: Truth, out: Scores, wanted: Bools
+) -> None:
+    """Score the `wanted` levels of any path, from δ and Aδ themselves."""
+    d = len(scale)
+    dense, fitted = np.zeros(d), np.empty(truth.noise.shape[1])
+    index, delta = np.empty(d, np.int64), np.empty(d)
+    for t in range(len(wanted)):
+        for level in range(wanted.shape[1]):
+            if not wanted[t, level]:
+                continue
+            row = min(level, found.column.shape[1] - 1)
+            column = found.column[t, row, : found.size[t, level]]
+            for k in range(len(column)):
+                dense[column[k]] = found.coef[t, level, k] * scale[column[k]]
+            for j in truth.support[t]:
+                dense[j] -= truth.x[t, j]
+            size = _drain(dense, column, index, delta, 0)
+            size = _drain(dense, truth.support[t], index, delta, size)
+            risk = _quadratic(truth.band, index[:size], delta[:size])
+            squares = peak = error = 0.0
+            for k in range(size):
+                squares, peak = squares + delta[k] ** 2, max(peak, abs(delta[k]))
+                delta[k] /= columns.scale[index[k]]
+            mix(columns, index[:size], delta[:size], fitted)
+            loss = truth.outside[t]
+            for i in range(len(fitted)):
+                error += fitted[i] ** 2
+                loss += (fitted[i] - truth.noise[t, i]) ** 2
+            if found.outcome[t, level] == _DIVERGED or not math.isfinite(squares + loss):
+                squares = peak = error = loss = risk = math.inf
+            out.l2_error[t, level], out.linf_error[t, level] = math.sqrt(squares), peak
+            out.prediction_error[t, level], out.train_loss[t, level] = (
+                error / truth.n,
+                loss / truth.n,
+            )
+            if len(truth.band):
+                out.population_risk[t, level] = risk
+
+
+@step
+def _drain(dense: Floats, places: Ints, index: Ints, values: Floats, size: int) -> int:
+    """Move the non-zeros of `dense` at `places` to the end of a list that holds `size` so far."""
+    for j in places:
+        if dense[j] != 0:
+            index[size], values[size], dense[j] = j, dense[j], 0.0
+            size += 1
+    return size
+
+
+@step
+def _quadratic(band: Floats, index: Ints, values: Floats) -> float:
+    """δᵀΣδ, for Σᵢⱼ = band[|i − j|] with a unit diagonal."""
+    result = 0.0
+    for a in range(len(index)):
+        cross = 0.0
+        for b in range(a if len(band) > 1 else 0):
+            cross += band[abs(index[a] - index[b])] * values[b]
+        result += values[a] * (values[a] + 2 * cross)
+    return max(result, 0.0)

@@ -1,0 +1,1 @@
+"""The user's own functions: loading them, telling when they change, and calling them."""

@@ -1,0 +1,51 @@
+"""Calling a user's solver on dense problems."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sparsesweep.pipeline.plugins.loading import describe
+from sparsesweep.solvers.arrays import Floats, as_real, require_finite
+from sparsesweep.solvers.errors import InputError
+from sparsesweep.solvers.fit import Fit
+from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.path import Path
+
+
+def solve_each(
+    function: Callable[..., Any],
+    options: Mapping[str, Any],
+    A: Floats,
+    y: Floats,
+    levels: list[int],
+    path: Path,
+) -> dict[int, str]:
+    """Fill `path` from ``function(A, y[t], s, **options)``; return each failed trial's error."""
+    found, d, errors = path.estimates, A.shape[1], {}
+    found.column[..., :d] = np.arange(d)
+    for t in range(len(y)):
+        try:
+            for k, s in enumerate(levels):
+                # Copies, so that the function may work in place without harm to any other trial.
+                own = copy.deepcopy(options) if options else options
+                result = function(A.copy(order="K"), y[t].copy(), s, **own)
+                if isinstance(result, Fit):
+                    found.outcome[t, k] = Outcome[result.outcome.upper()]
+                    found.iterations[t, k], result = result.iterations, result.coef
+                if found.outcome[t, k] != Outcome.DIVERGED:
+                    found.coef[t, k, :d], found.size[t, k] = _checked(result, d) / path.scale, d
+        except (Exception, SystemExit) as error:
+            errors[t] = describe(error)
+    return errors
+
+
+def _checked(result: Any, d: int) -> Floats:
+    if result is None:
+        raise InputError(f"the solver returned None, not {d} coefficients")
+    coef = as_real(result, "the solver's result")
+    if coef.shape not in ((d,), (d, 1), (1, d)):
+        raise InputError(f"the solver returned shape {coef.shape}, not ({d},)")
+    require_finite(coef, "the solver's result")
+    return coef.reshape(d)

@@ -1,0 +1,1 @@
+"""Designs, signals and noise: (parameters, seed) -> problem."""

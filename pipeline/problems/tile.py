@@ -1,0 +1,115 @@
+"""The problems of a few neighbouring seeds at one grid point."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, is_fresh
+from sparsesweep.pipeline.problems.frame import Frame
+from sparsesweep.pipeline.problems.noise import NOISES
+from sparsesweep.pipeline.problems.signals import draw_signals
+from sparsesweep.pipeline.problems.streams import Stream, generator, tile_length
+from sparsesweep.solvers.arrays import Bools, Floats
+from sparsesweep.solvers.batch import Batch
+
+
+def draw_frame(at: Setting, seed: int) -> Frame:
+    """The matrix of `seed`. A fixed matrix is that of seed 0."""
+    fresh = is_fresh(at)
+    rng = generator(at.family.root_seed, Stream.MATRIX, seed if fresh else 0)
+    drawn = DESIGNS[at.family.design].draw(rng, at)
+    return drawn if isinstance(drawn, Frame) else Frame(drawn, reused=not fresh)
+
+
+def _rotates(at: Setting, frame: Frame) -> bool:
+    return frame.shrinks and NOISES[at.family.noise].spherical
+
+
+def tile_seeds(at: Setting, frame: Frame, seed: int) -> range:
+    """The seeds that are drawn together with `seed`."""
+    n, d, _ = at.sizes
+    length = 1 if is_fresh(at) else tile_length(d if _rotates(at, frame) else max(n, d), 128)
+    return range(seed - seed % length, seed - seed % length + length)
+
+
+def squared_norms(rows: Floats) -> Floats:
+    return np.asarray(np.vecdot(rows, rows))
+
+
+class Tile:
+    """y = Ax̄ + η for each of `seeds`, which come from `tile_seeds`.
+
+    With a tall fixed A = QR and Gaussian noise, it draws Qᵀη and the norm of the rest of η. They
+    fix AᵀA, Aᵀy and ‖y‖² exactly, at a cost free of n. `dense` gives a y with those very values.
+    """
+
+    def __init__(self, at: Setting, frame: Frame, seeds: range) -> None:
+        self.at, self.frame, self.seeds = at, frame, seeds
+        self.rotated = _rotates(at, frame)
+        matrix = frame.rotated if self.rotated else frame.dense
+        m, n, k = len(seeds), at.sizes.n, len(matrix.A)
+        self.support, self.x = draw_signals(at, seeds)
+        clean = self.x @ matrix.A.T
+        if "snr" in at.point:
+            variance = squared_norms(clean) / (n * at.point["snr"])
+        else:
+            variance = np.full(m, at.point["sigma2"])
+        self.noise = NOISES[at.family.noise].draw(self._rng(Stream.NOISE), (m, k), at.point)
+        self.noise *= np.sqrt(variance)[:, None]
+        #: ‖η‖² outside the column space: σ² times a χ² with n − k degrees of freedom.
+        self.outside = np.zeros(m)
+        if n > k:
+            self.outside += (
+                2 * variance * self._rng(Stream.OUTSIDE_NORM).standard_gamma((n - k) / 2, m)
+            )
+        self.noise_energy = squared_norms(self.noise) + self.outside
+        self.batch = Batch.of(matrix, clean + self.noise)
+        self.batch.energy[:] += self.outside
+        self._completed = slice(0), np.empty(0)
+
+    def _rng(self, stream: Stream, offset: int = 0) -> np.random.Generator:
+        return generator(self.at.family.root_seed, stream, self.seeds.start + offset)
+
+    @cached_property
+    def noise_corr(self) -> Floats:
+        """Aᵀη, (m, d)."""
+        return self.noise @ self.batch.matrix.A
+
+    @cached_property
+    def goal(self) -> Bools:
+        """The true supports, as a mask (m, d)."""
+        goal = np.zeros(self.x.shape, np.bool_)
+        np.put_along_axis(goal, self.support, True, axis=1)
+        return goal
+
+    def dense_run(self, part: slice) -> slice:
+        """The trials that `dense` completes together with the first of `part`."""
+        length = min(len(self.seeds), tile_length(self.at.sizes.n, 32))
+        first = part.start - part.start % length
+        return slice(first, first + length)
+
+    def dense(self, part: slice) -> Floats:
+        """y with all n rows, for a `part` that lies within one `dense_run`."""
+        if not self.rotated:
+            return self.batch.y[part]
+        run = self.dense_run(part)
+        if self._completed[0] != run:
+            self._completed = run, self._complete(run)
+        return self._completed[1][part.start - run.start : part.stop - run.start]
+
+    def _complete(self, run: slice) -> Floats:
+        Q, inside = self.frame.basis, self.batch.y[run]
+        if self.outside[run].any():
+            # y = Q·inside + c·(w − QQᵀw), where c gives the second part its drawn norm.
+            w = self._rng(Stream.OUTSIDE_DIRECTION, run.start).standard_normal(
+                (len(inside), len(Q))
+            )
+            within = w @ Q
+            if len(Q) < 2 * Q.shape[1]:  # the difference of norms below would cancel
+                w -= within @ Q.T
+                within = w @ Q
+            c = np.sqrt(self.outside[run] / (squared_norms(w) - squared_norms(within)))[:, None]
+            y = (inside - c * within) @ Q.T + c * w
+        else:
+            y = inside @ Q.T
+        return np.asarray(y)

@@ -1,0 +1,1 @@
+"""The Zarr store: its layout, its chunks, and who may write them."""

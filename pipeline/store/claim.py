@@ -1,0 +1,147 @@
+"""One driver to a store.
+
+A driver writes a claim under a name of its own, then looks for others. Of two that start together
+at least one sees the other, so no lock is needed from the file system.
+"""
+
+import contextlib
+import json
+import random
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from sparsesweep.pipeline.messages import say
+from sparsesweep.pipeline.store.cells import ATTEMPTS
+from sparsesweep.pipeline.store.folder import SCRATCH, SIDE, Folder
+from sparsesweep.solvers.errors import InputError
+
+CLAIMS = f"{SIDE}/claims"
+#: A driver renews its claim this often, in seconds. One on another host that does not for
+#: `PATIENCE` is taken for dead; at once, if its last renewal is `LONG_AGO` even for a skewed clock.
+RENEWAL = 2.0
+PATIENCE = 30.0
+LONG_AGO = 3600.0
+
+
+class ClaimLostError(OSError):
+    """The run's claim is not in the store: the run is over, or this is another store."""
+
+
+def require_claim(folder: Folder, key: str) -> None:
+    """Stop unless the run that holds the claim `key` still has this very store."""
+    if folder.read(key) is None:
+        raise ClaimLostError(
+            f"this run's claim is not in {folder} as the host {socket.gethostname()} sees it: "
+            "the path is not shared with that host, or the store was deleted or taken over"
+        )
+
+
+def holders(folder: Folder) -> dict[str, dict[str, Any]]:
+    """The claims, by key, that are not known to be dead."""
+    keys = [f"{CLAIMS}/{name}" for name in folder.names(CLAIMS)]
+    claims = {}
+    for key, text in zip(keys, folder.read_many(keys), strict=True):
+        with contextlib.suppress(KeyError, TypeError, ValueError):  # gone, or cut by a power loss
+            if _may_live(record := json.loads(text or b"")):
+                claims[key] = record
+    return claims
+
+
+def describe_holder(record: dict[str, Any]) -> str:
+    return "{user} on {host}, process {pid}, since {since}".format_map(record)
+
+
+@contextlib.contextmanager
+def claim(folder: Folder) -> Iterator[str]:
+    """Hold the store, and yield the claim's key. Refuse if a live driver holds it."""
+    key, record = f"{CLAIMS}/{uuid.uuid4().hex}", _own_record()
+    released = threading.Event()
+
+    def write() -> None:
+        folder.write(key, json.dumps(record | {"renewed": time.time()}).encode())
+
+    def renew() -> None:
+        while not released.wait(RENEWAL):
+            with contextlib.suppress(OSError):  # a full disk is the workers' to report
+                if folder.read(key) is None:
+                    return
+                write()
+
+    _outwait(folder)
+    folder.make_folders([SCRATCH, CLAIMS, ATTEMPTS])
+    renewer = threading.Thread(target=renew, name="sparsesweep-claim", daemon=True)
+    try:
+        for _ in range(5):
+            write()
+            if holders(folder).keys() <= {key}:
+                break
+            folder.remove([key])
+            time.sleep(random.uniform(0, 0.3))
+            _outwait(folder)
+        else:
+            raise InputError(f"{folder} is being claimed by other runs at this moment")
+        folder.remove({f"{CLAIMS}/{name}" for name in folder.names(CLAIMS)} - {key})
+        folder.remove(f"{SCRATCH}/{name}" for name in folder.names(SCRATCH))
+        renewer.start()
+        yield key
+    finally:
+        released.set()
+        if renewer.is_alive():
+            renewer.join()
+        folder.remove([key])
+
+
+def _outwait(folder: Folder) -> None:
+    """Return once every other claim has proved dead."""
+    for key, record in holders(folder).items():
+        if record["machine"] != _machine():
+            say(f"waiting up to {PATIENCE:.0f} s for a sign of life from {describe_holder(record)}")
+            deadline = time.monotonic() + PATIENCE
+            while (now := holders(folder).get(key)) == record and time.monotonic() < deadline:
+                time.sleep(RENEWAL / 4)
+            if now in (record, None):
+                folder.remove([key])
+                continue
+        raise InputError(f"{folder} is in use by another run: {describe_holder(record)}")
+
+
+def _may_live(record: dict[str, Any]) -> bool:
+    if record["machine"] != _machine():
+        return bool(time.time() - record["renewed"] < LONG_AGO)
+    try:
+        process = psutil.Process(record["pid"])
+        return bool(abs(_birth(process) - record["born"]) < 2 and process.status() != "zombie")
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _birth(process: psutil.Process) -> float:
+    # Since boot, so that setting the clock does not make a live process look like a new one.
+    return float(process.create_time() - psutil.boot_time())
+
+
+def _machine() -> str:
+    """What process ids are relative to. Containers may share a host name, but not a namespace."""
+    boot, namespace = Path("/proc/sys/kernel/random/boot_id"), Path("/proc/self/ns/pid")
+    if boot.exists() and namespace.exists():
+        return f"{boot.read_text().strip()} {namespace.readlink()}"
+    return socket.gethostname()
+
+
+def _own_record() -> dict[str, Any]:
+    process = psutil.Process()
+    return {
+        "user": process.username(),
+        "host": socket.gethostname(),
+        "pid": process.pid,
+        "since": time.strftime("%Y-%m-%d %H:%M:%S %Z"),
+        "machine": _machine(),
+        "born": _birth(process),
+    }

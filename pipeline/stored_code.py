@@ -1,0 +1,27 @@
+"""The plug-ins of a store. A store only names them: they are loaded from a spec the user gives."""
+
+from collections.abc import Iterable
+
+from sparsesweep.pipeline.plugins.loading import Plugin
+from sparsesweep.pipeline.spec.spec import Spec
+from sparsesweep.pipeline.store.extension import require_comparable
+from sparsesweep.pipeline.store.folder import Folder
+from sparsesweep.pipeline.store.manifest import Manifest
+from sparsesweep.solvers.errors import InputError
+
+
+def plugins_for(
+    folder: Folder, manifest: Manifest, spec: Spec | None, labels: Iterable[str]
+) -> dict[str, Plugin]:
+    """What it takes to compute the solvers `labels` again, exactly as they were."""
+    grid, plugins = manifest.grid, spec.plugins if spec else {}
+    require_comparable(manifest, spec.grid if spec else grid, folder)
+    sources = {f"the solver {label!r}": grid.methods[label].source for label in labels}
+    sources["the design"] = None if grid.family.shape else grid.family.source
+    for what, source in sources.items():
+        if source and source.sha256 not in plugins:
+            raise InputError(
+                f"{what} is a plug-in, and code that a store names is never run; "
+                "give the spec that defines it (--spec)"
+            )
+    return plugins

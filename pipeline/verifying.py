@@ -1,0 +1,58 @@
+"""Checking a store, and recomputing what is damaged."""
+
+import numpy as np
+
+from sparsesweep.pipeline.running.driver import Where, execute, keep_matrix
+from sparsesweep.pipeline.running.plan import Plan
+from sparsesweep.pipeline.running.progress import Tally
+from sparsesweep.pipeline.spec.spec import SpecLike, load_spec
+from sparsesweep.pipeline.store.cells import list_attempts
+from sparsesweep.pipeline.store.claim import claim
+from sparsesweep.pipeline.store.damage import Damage, find_damage
+from sparsesweep.pipeline.store.extension import with_versions
+from sparsesweep.pipeline.store.folder import Location, open_folder
+from sparsesweep.pipeline.store.manifest import read_manifest
+from sparsesweep.pipeline.store.metadata import commit
+from sparsesweep.pipeline.store.survey import asked, written
+from sparsesweep.pipeline.stored_code import plugins_for
+from sparsesweep.solvers.errors import InputError
+
+
+def verify(store: Location) -> Damage:
+    """Read the whole store against its checksums. The result is false if all is well."""
+    folder = open_folder(store)
+    return find_damage(folder, read_manifest(folder))
+
+
+def repair(
+    store: Location, spec: SpecLike | None = None, where: Where | None = None
+) -> tuple[Damage, Tally]:
+    """Recompute every damaged or missing cell. Plug-ins, and a lost matrix, come from `spec`."""
+    folder, resolved = open_folder(store), None if spec is None else load_spec(spec)
+    read_manifest(folder)  # a claim must not be left in some other folder
+    with claim(folder) as key:
+        manifest = read_manifest(folder)
+        damage, wanted = find_damage(folder, manifest), asked(manifest, manifest.requests)
+        if not damage:
+            return damage, Tally()
+        attempts = list_attempts(folder, wanted.ndim)
+        cells = {*damage.cells, *(c for c in attempts if damage.attempts.keys() & attempts[c])}
+        todo = np.where(written(folder, manifest), np.int32(0), wanted)
+        for cell in cells:
+            todo[cell] = wanted[cell]
+        labels = [k for k, t in zip(manifest.grid.extent.solvers, todo, strict=True) if t.any()]
+        plugins = plugins_for(folder, manifest, resolved, labels)
+        if resolved:
+            keep_matrix(resolved, folder)
+        elif damage.matrix:
+            raise InputError(
+                f"the matrix in {folder} is damaged; give the spec to restore it (--spec)"
+            )
+        manifest = with_versions(manifest)
+        commit(folder, manifest)
+        for cell in cells:
+            # The status goes first, so that a kill leaves the cell pending.
+            folder.remove(manifest.form.key(name, cell) for name in manifest.form.variables[::-1])
+        folder.remove(damage.attempts)
+        plan = Plan(manifest, todo, list_attempts(folder, wanted.ndim))
+        return damage, execute(folder, key, plan, plugins, None, where or Where())
