@@ -6,7 +6,7 @@ from datetime import timedelta
 
 def printable(text: str) -> str:
     """`text`, with any control characters from users' input spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def say(message: str) -> None:

@@ -1,9 +1,13 @@
 """The ``sparsesweep`` command."""
 
+import os
+import signal
 import sys
+from types import FrameType
 
 import typer
 
+from sparsesweep.pipeline.messages import say
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.workflows.commands.plot import plot
 from sparsesweep.workflows.commands.query import query
@@ -26,19 +30,30 @@ def sparsesweep() -> None:
     """Find out when a sparse solver recovers the signal."""
 
 
-app.command()(query)
-app.command()(plot)
-app.command()(report)
-app.command()(run)
-app.command()(status)
-app.command()(verify)
-app.command()(replay)
+for command in (run, status, verify, query, plot, report, replay):
+    app.command()(command)
+
+
+class _Stopped(BaseException):
+    """A signal asked the program to stop. Unwinding releases the store and any cluster jobs."""
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    raise _Stopped(number)
 
 
 def main() -> None:
     """Run a command. A user's mistake gets a message, no traceback, and exit status 2."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
+            signal.signal(number, _stop)
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         sys.exit(2)
+    except _Stopped as stop:
+        say("interrupted; what was finished is stored, and the same command goes on from there")
+        # A normal exit would wait for any thread that is still inside a solver.
+        os._exit(128 + stop.args[0])

@@ -51,7 +51,7 @@ def forecast(spec: Spec, folder: Folder) -> Forecast:
 def _mean_trial(job: Job, grid: Grid, label: str) -> float:
     # Sizes come from points that exist; the other parameters step through their axes alongside.
     sized, axes = sample_points(grid), grid.extent.axes
-    times = []
+    times: list[float] = []
     for share in (np.arange(_SAMPLE_POINTS) + 0.5) / _SAMPLE_POINTS if sized else ():
         point = dict(sized[int(share * len(sized))])
         point |= {

@@ -74,9 +74,7 @@ class Progress:
             rate = f"{tally.done / seconds:,.0f} a second"
             say(f"{tally.done:,} trials done in {duration(seconds)} ({rate}){skipped}")
         if tally.failed:
-            say(
-                f"{tally.failed:,} trials failed; `sparsesweep status` lists them, and the next run retries them"
-            )
+            say(f"{tally.failed:,} trials failed: `status` lists them; the next run retries them")
         self._shown, self._errors = False, _ERRORS_SHOWN + 1  # a block may still end after this
 
     def add(self, report: Report) -> None:

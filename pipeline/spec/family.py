@@ -43,7 +43,8 @@ class FamilyKeys(BaseModel):
 
 def read_family(keys: FamilyKeys, folder: Path) -> tuple[Family, Any, dict[str, Any]]:
     """The family, the user's matrix or `Plugin` if it has one, and that plug-in's own axes."""
-    source, supplied, own = None, None, {}
+    source, own = None, dict[str, Any]()
+    supplied: Plugin | Floats | None = None
     if isinstance(keys.design, Mapping) or callable(keys.design):
         name = "plugin"
         source, supplied, own = _read_plugin(keys.design, folder)

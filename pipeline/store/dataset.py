@@ -56,8 +56,8 @@ def as_dataset(
     }
     attrs = provenance(grid, manifest.versions) | {"success_tol": success_tol}
     ds = _with_derived(xr.Dataset(variables, coords, attrs))
-    for name in ds.data_vars:
-        ds.variables[name].attrs = METRICS[str(name)].attributes()
+    for name in map(str, ds.data_vars):
+        ds.variables[name].attrs = METRICS[name].attributes()
     return ds
 
 

@@ -64,10 +64,8 @@ def extended(old: Manifest, grid: Grid, folder: Folder) -> Manifest:
         "methods": dict(sorted(methods.items())),
         "listed": listed,
     }
-    manifest = Manifest(
-        **dict(old) | {"grid": old.grid.model_copy(update=changes), "requests": requests}
-    )
-    return _within_limit(manifest)
+    grown = old.grid.model_copy(update=changes)
+    return _within_limit(old.model_copy(update={"grid": grown, "requests": requests}))
 
 
 def with_versions(manifest: Manifest) -> Manifest:
@@ -76,7 +74,7 @@ def with_versions(manifest: Manifest) -> Manifest:
     for name, now in _versions().items():
         before = manifest.versions.get(name, now).split(", ")
         versions[name] = ", ".join(dict.fromkeys([*before, now]))
-    return Manifest(**dict(manifest) | {"versions": manifest.versions | versions})
+    return manifest.model_copy(update={"versions": manifest.versions | versions})
 
 
 def _within_limit(manifest: Manifest) -> Manifest:

@@ -107,7 +107,7 @@ class RemoteFolder(Folder):
 
     @contextlib.contextmanager
     def _reaching(self) -> Any:
-        """Report a fault of the service, whichever library raised it, as one of input and output."""
+        """Report a fault of the service, whichever library raised it, as an `OSError`."""
         try:
             yield
         except (FileNotFoundError, FileExistsError):

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -56,7 +55,7 @@ class Manifest(BaseModel):
     draws: str  #: a fingerprint of the random number generators
     versions: dict[str, str]
 
-    @cached_property
+    @property
     def form(self) -> Form:
         grid, has_axis = self.grid, isinstance(self.grid.levels, list)
         return Form(tuple(grid.variables), self.seeds_per_chunk, grid.level_count, has_axis)

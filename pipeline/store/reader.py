@@ -33,7 +33,7 @@ class Reader:
         for k, sealed in enumerate(self.folder.read_many(keys)):
             if sealed is not None:
                 status[k] = decode(self.form, "status", sealed, keys[k])
-        for k in np.flatnonzero((status == Status.FAILED).any(axis=1)):
+        for k in np.flatnonzero((status == Status.FAILED).any(axis=1)).tolist():
             status[k, self.attempted(cells[k]).arrays["status"] == Status.DONE] = Status.DONE
         return status
 

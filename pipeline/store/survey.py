@@ -42,7 +42,7 @@ def asked(manifest: Manifest, extents: list[Extent]) -> NDArray[np.int32]:
     seeds, length = np.zeros(manifest.cell_shape, np.int32), manifest.seeds_per_chunk
     for extent in extents:
         chunks = np.arange(manifest.chunks_for(extent.seeds))
-        box = np.ix_(*manifest.places(extent), chunks)
+        box = np.ix_(*map(np.array, manifest.places(extent)), chunks)
         seeds[box] = np.maximum(seeds[box], np.minimum(length, extent.seeds - length * chunks))
     return seeds
 

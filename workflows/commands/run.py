@@ -67,6 +67,4 @@ def _print(expected: "Forecast", workers: int | None) -> None:
         f"blocks:          about {expected.blocks:,}, in chunks of {expected.seeds_per_chunk:,} seeds"
     )
     print(f"disk size:       about {size_text(expected.disk_bytes)}")
-    print(
-        f"estimated time:  {shared} on {cores} of this machine's cores ({duration(seconds)} on one)"
-    )
+    print(f"estimated time:  {shared} on {cores} local cores ({duration(seconds)} on one)")
