@@ -1,0 +1,51 @@
+"""Problems and oracles shared by the tests of the penalised and exact solvers."""
+
+import numpy as np
+from scipy.optimize import linprog
+
+
+def correlated(seed, n, d, s_star=5, noise=0.3, rho=0.6):
+    """Unit-norm columns with a common factor, and y from a sparse signal."""
+    rng = np.random.default_rng(seed)
+    A = rng.standard_normal((n, d)) + rho * rng.standard_normal((n, 1))
+    A /= np.linalg.norm(A, axis=0)
+    x = np.zeros(d)
+    x[rng.choice(d, s_star, replace=False)] = rng.standard_normal(s_star)
+    return A, A @ x + noise * rng.standard_normal(n) / np.sqrt(n), x
+
+
+def degenerate(seed):
+    """Small integers: ties, and repeated, dependent and zero columns, are the rule."""
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(2, 9), rng.integers(2, 14)
+    A = rng.choice([-1.0, 1.0], (n, d)) if seed % 2 else rng.integers(-1, 2, (n, d)) * 1.0
+    return A, rng.integers(-2, 3, n) * 1.0
+
+
+def conditioned(seed, n, d, condition):
+    """A matrix whose singular values fall evenly, on a log scale, to 1/condition."""
+    rng = np.random.default_rng(seed)
+    left, right = (np.linalg.qr(rng.standard_normal((rows, d)))[0] for rows in (n, d))
+    return left * np.geomspace(1, 1 / condition, d) @ right.T
+
+
+def decoys(epsilon, d=100, s_star=10):
+    """M(ε), turned by a random rotation so that its ties hold only to rounding, and its y."""
+    u = (np.arange(d) < s_star) / np.sqrt(s_star)
+    A = np.eye(d)
+    A[:, s_star:] = np.sqrt(epsilon) * A[:, s_star:] + np.sqrt(1 - epsilon) * u[:, None]
+    A = np.linalg.qr(np.random.default_rng(0).standard_normal((2 * d, d)))[0] @ A
+    return A, A @ u, u
+
+
+def least_l1(A, y, lam=0.0):
+    """By HiGHS, the x of least ℓ₁ norm with ‖Aᵀ(y − Ax)‖∞ ≤ λ."""
+    d = A.shape[1]
+    gram, corr = np.hstack([A.T @ A, -A.T @ A]), A.T @ y
+    if lam:
+        result = linprog(np.ones(2 * d), np.vstack([gram, -gram]), np.r_[lam + corr, lam - corr])
+    else:
+        fitted = A @ np.linalg.lstsq(A, y)[0]
+        result = linprog(np.ones(2 * d), A_eq=np.hstack([A, -A]), b_eq=fitted)
+    assert result.success
+    return result.x[:d] - result.x[d:]
