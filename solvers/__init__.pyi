@@ -1,5 +1,6 @@
 # Each solver exported here is in the solver table, and so can be named in a spec.
 from .errors import InputError as InputError
+from .exact.best_subset import best_subset as best_subset
 from .fit import Fit as Fit
 from .greedy.omp import omp as omp
 from .penalised.concave import log_sum as log_sum
