@@ -1,0 +1,1 @@
+"""Solvers that find the ℓ₀ optimum itself."""
