@@ -1,0 +1,126 @@
+"""The columns not yet picked, and which of them scores best.
+
+They fill the first `live` places of a table, so that each step has one column less to update.
+Places past `live` keep valid numbers, and whole lanes may be computed there and ignored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.jit import inlined
+from sparsesweep.solvers.lanes import (
+    WIDTH,
+    absolute,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store,
+    where_at_least,
+)
+
+# The rows of the table.
+LEFT = 0  #: squared norm of the column's part orthogonal to the picks
+DOUBT = 1  #: its correlation may be wrong by this times the rounding floor
+WEIGHT = 2  #: a factor on OMP's score
+LABEL = 3  #: its index in A
+HIGH = 4  #: the most that its score may be; 0 if it is of no use
+SCRATCH = 5
+CORR = 6  #: its correlation with the residual, a row for each target; rows made ahead follow
+
+#: The doubt of a column that must not be picked.
+BARRED = 1e150
+
+
+class Candidates(NamedTuple):
+    table: Floats  #: (rows, width)
+    order: NDArray[np.uint32]  #: (width,) the column at each place
+    place: Ints  #: (d,) the place of each column, or -1 once it is picked
+
+
+@inlined
+def enter_all(columns: Candidates, allowed: Floats, weight: Floats, corr: Floats) -> None:
+    """Begin a problem whose targets have the correlations `corr` (targets, d)."""
+    table, d = columns.table, len(allowed)
+    for j in range(d):
+        columns.order[j] = columns.place[j] = j
+    for j in range(d):
+        table[LEFT, j] = 1.0
+        table[DOUBT, j] = 1.0 if allowed[j] else BARRED
+        table[WEIGHT, j] = weight[j]
+        table[LABEL, j] = j
+    for target in range(len(corr)):
+        for j in range(d):
+            table[CORR + target, j] = corr[target, j]
+    for j in range(d, table.shape[1]):
+        table[DOUBT, j] = BARRED
+
+
+@inlined
+def retire(columns: Candidates, p: int, last: int) -> None:
+    """Drop the column at place p, and move the `last` live one there."""
+    table, order = columns.table, columns.order
+    for row in range(len(table)):
+        table[row, np.uintp(p)] = table[row, np.uintp(last)]
+    table[DOUBT, last], table[HIGH, last] = BARRED, 0.0
+    columns.place[order[last]] = p
+    columns.place[order[p]] = -1
+    order[p] = order[last]
+
+
+@inlined
+def best_place(columns: Candidates, live: int, targets: int, floor: float, ols: bool) -> int:
+    """The place of the best column, or -1 if no correlation stands out from rounding.
+
+    Each score is an interval. Those that reach the highest lower end tie, and the lowest index wins.
+    """
+    table, width = columns.table, columns.table.shape[1]
+    strength = (CORR if targets == 1 else _combine_targets(table, live, targets)) * width
+    zero = best = splat(0.0)
+    for j in range(0, live, WIDTH):
+        corr = absolute(load(table, strength + j))
+        noise = splat(floor) * load(table, DOUBT * width + j)
+        low, high = corr - noise, corr + noise
+        if ols:
+            inverse = splat(1.0) / maximum(load(table, LEFT * width + j), splat(1e-60))
+            low, high = low * absolute(low) * inverse, high * high * inverse
+        else:
+            weight = load(table, WEIGHT * width + j)
+            low, high = low * weight, high * weight
+        store(table, HIGH * width + j, where_at_least(zero, low, zero, high))
+        best = maximum(low, best)
+    bar = largest(best)
+    if bar <= 0.0:
+        return -1
+    none = first = splat(np.inf)
+    for j in range(0, live, WIDTH):
+        high, label = load(table, HIGH * width + j), load(table, LABEL * width + j)
+        first = minimum(where_at_least(high, splat(bar), label, none), first)
+    return int(columns.place[np.uintp(smallest(first))])
+
+
+@inlined
+def _combine_targets(table: Floats, live: int, targets: int) -> int:
+    for j in range(live):
+        table[SCRATCH, j] = 0.0
+    for target in range(targets):
+        for j in range(live):
+            table[SCRATCH, j] += table[CORR + target, j] ** 2
+    for j in range(live):
+        table[SCRATCH, j] = np.sqrt(table[SCRATCH, j])
+    return SCRATCH
+
+
+@inlined
+def least_left(columns: Candidates, live: int) -> float:
+    """The least squared orthogonal part of a column that may still be picked."""
+    least = 1.0
+    for j in range(live):
+        if columns.table[DOUBT, j] < BARRED:
+            least = min(least, columns.table[LEFT, j])
+    return least

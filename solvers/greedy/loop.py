@@ -1,0 +1,226 @@
+"""The greedy loop: pick the best column, take it out of the others, and repeat.
+
+Each problem first runs on inner products alone, without a `Basis`. If it reaches a step that they
+cannot be trusted with, it runs again with a `Basis`, and keeps the picks and levels before that.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsesweep.solvers.arrays import EPS, Bools, Floats, Ints
+from sparsesweep.solvers.greedy.basis import (
+    Basis,
+    correlate_afresh,
+    extend,
+    orthogonalise,
+    restart,
+    revise_doubts,
+)
+from sparsesweep.solvers.greedy.candidates import (
+    BARRED,
+    CORR,
+    DOUBT,
+    LEFT,
+    Candidates,
+    best_place,
+    enter_all,
+    least_left,
+    retire,
+)
+from sparsesweep.solvers.greedy.cholesky import Cholesky, eliminate, take_column
+from sparsesweep.solvers.greedy.design import Design
+from sparsesweep.solvers.greedy.triangle import Triangle, amplification, write_coefficients
+from sparsesweep.solvers.jit import inlined, step
+from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.path import Estimates
+
+#: Inner products lose the square of a pick's `amplification`, so they are trusted up to this.
+TRUSTED = 200.0
+#: A pick is dependent on the earlier ones if its amplified rounding error reaches this.
+DEPENDENT = 1 / 16
+
+_CONVERGED, _EXHAUSTED, _UNSURE = Outcome.CONVERGED.value, Outcome.EXHAUSTED.value, -1
+
+
+class Rule(NamedTuple):
+    """How to pick."""
+
+    ols: bool  #: divide each correlation by the norm of the column's orthogonal part
+    weight: Floats  #: (d,) or else multiply it by this
+    allowed: Floats  #: (d,) 0 for a column that must not be picked
+    include: Ints  #: columns to pick first
+
+
+class Problems(NamedTuple):
+    """m problems with the same number of targets each."""
+
+    corr: Floats  #: (m·targets, d)
+    energy: Floats  #: (m·targets,)
+    importance: Floats  #: (targets,) each one's factor, at most 1, in a problem's loss
+    floor: Floats  #: (m,) the rounding error of a correlation, before any pick
+    enough: Floats  #: (m,) stop at this loss; empty for no such stop
+    goal: Bools  #: (m, d) stop once these are picked; empty for no such stop
+    unsure: Ints  #: (m,) the picks after which a `Basis` is needed, or -1
+    gains: Floats  #: (m, steps) is set to each pick's drop in the targets' summed losses
+
+
+@step
+def pursue(
+    design: Design,
+    rule: Rule,
+    problems: Problems,
+    levels: Ints,
+    columns: Candidates,
+    factor: Triangle,
+    work: Cholesky | None,
+    basis: Basis | None,
+    out: Estimates,
+) -> int:
+    """Solve every problem by `work`, or the unsure ones by `basis`. Count those left unsure."""
+    targets, unsure = len(problems.importance), 0
+    for t in range(len(problems.floor)):
+        row, settled = t * targets, problems.unsure[t]
+        if basis is not None and settled < 0:
+            continue
+        enter_all(columns, rule.allowed, rule.weight, problems.corr[row : row + targets])
+        for target in range(targets):
+            factor.loss[target, 0] = problems.energy[row + target]
+        if basis is not None:
+            restart(basis, row, factor)
+        picks = out.column[row, 0]
+        k, outcome = _pick_all(design, rule, problems, t, columns, factor, work, basis, picks)
+        if outcome == _UNSURE:
+            problems.unsure[t], unsure = k, unsure + 1
+        first = 0
+        while first < len(levels) and levels[first] <= settled:
+            first += 1
+        for target in range(targets):
+            _write_sizes(levels, k, outcome, picks, out, row + target)
+            if len(problems.goal) == 0:
+                write_coefficients(factor, target, first, out, row + target)
+    return unsure
+
+
+@inlined
+def _pick_all(
+    design: Design,
+    rule: Rule,
+    problems: Problems,
+    t: int,
+    columns: Candidates,
+    factor: Triangle,
+    work: Cholesky | None,
+    basis: Basis | None,
+    picks: Ints,
+) -> tuple[int, int]:
+    """Fill `picks` for problem t. Return their number, and the outcome of any later level."""
+    table, d, targets = columns.table, len(design.scale), len(factor.z)
+    steps, settled, floor = problems.gains.shape[1], problems.unsure[t], problems.floor[t]
+    missing = _begin(problems, t, factor, work)
+    k, forced, coarsest = np.intp(0), np.intp(0), 0.0
+    while k < steps and missing != 0:
+        live = d - k
+        forced = _next_forced(rule.include, forced, columns)
+        if k < settled:
+            p = columns.place[picks[k]]
+        elif forced < len(rule.include):
+            p = columns.place[rule.include[forced]]
+        else:
+            p = best_place(columns, live, targets, floor, rule.ols)
+            # Inner products cannot show whether a nearly dependent column would help.
+            if basis is None and p < 0 and least_left(columns, live) * TRUSTED**2 < 1:
+                return k, _UNSURE
+            if len(problems.enough):
+                blur = floor * floor / design.rounding if basis is None else 0.0
+                excess = _loss(problems, factor, k) - problems.enough[t]
+                if excess <= blur:
+                    sure = basis is not None or p < 0 or k == 0 or excess < -blur
+                    return k, _CONVERGED if sure else _UNSURE
+            if p < 0:
+                return k, _EXHAUSTED
+
+        j, left = np.intp(columns.order[p]), table[LEFT, p]
+        if work is not None:
+            take_column(work.rows, k, p, live - 1, factor.above[k])
+        if basis is not None:
+            left = orthogonalise(design, basis, j, k, factor.above[k])
+        shrink = 1 / np.sqrt(max(left, 1e-100))
+        growth = amplification(factor, k, shrink)
+        if basis is None and growth > TRUSTED:
+            return k, _UNSURE
+        # Centring leaves a column with the rounding errors of entries the size of its mean.
+        grain = 2 * EPS * abs(design.shift[j]) * design.scale[j]
+        blur = design.rounding + max(grain, coarsest) * np.sqrt(design.rank) * DEPENDENT
+        if basis is not None and k >= settled and growth * blur >= DEPENDENT:
+            table[DOUBT, p] = BARRED
+            continue
+
+        picks[k], factor.shrink[k], coarsest = j, shrink, max(grain, coarsest)
+        for target in range(targets):
+            factor.z[target, k] = z = table[CORR + target, p] * shrink
+            factor.loss[target, k + 1] = factor.loss[target, k] - z * z
+        if basis is not None:
+            extend(basis, factor, k)
+        gain = 0.0
+        for target in range(targets):
+            gain += factor.z[target, k] ** 2
+        if k >= settled:
+            problems.gains[t, k] = gain
+        floor += np.sqrt(gain) * growth * (design.rounding + grain)
+        if missing > 0 and problems.goal[t, j]:
+            missing -= 1
+        retire(columns, p, live - 1)
+        if k + 1 < steps and missing != 0:
+            if work is not None:
+                eliminate(design, work, columns, factor, j, k)
+            if basis is not None:
+                correlate_afresh(design, basis, columns, live - 1)
+                revise_doubts(design, basis, columns, k + 1, floor, rule.ols)
+        k += 1
+    reached = len(problems.enough) > 0 and _loss(problems, factor, k) <= problems.enough[t]
+    return k, _CONVERGED if missing == 0 or reached else _EXHAUSTED
+
+
+@inlined
+def _begin(problems: Problems, t: int, factor: Triangle, work: Cholesky | None) -> int:
+    """Forget the last problem. Return how many goal columns there are, or -1 without a goal."""
+    for i in range(len(factor.probe)):
+        factor.probe[i] = 0.0
+    if work is not None:
+        for slot in range(len(work.held)):
+            work.held[slot] = -1
+    if len(problems.goal) == 0:
+        return -1
+    count = 0
+    for j in range(problems.goal.shape[1]):
+        count += problems.goal[t, j]
+    return count
+
+
+@inlined
+def _next_forced(include: Ints, position: int, columns: Candidates) -> int:
+    """Pass over the forced columns that are picked or barred."""
+    while position < len(include):
+        p = columns.place[include[position]]
+        if p >= 0 and columns.table[DOUBT, p] < BARRED:
+            break
+        position += 1
+    return position
+
+
+@inlined
+def _loss(problems: Problems, factor: Triangle, k: int) -> float:
+    loss = 0.0
+    for target in range(len(problems.importance)):
+        loss += problems.importance[target] * factor.loss[target, k]
+    return loss
+
+
+@inlined
+def _write_sizes(levels: Ints, k: int, outcome: int, picks: Ints, out: Estimates, t: int) -> None:
+    for i in range(k):
+        out.column[t, 0, i] = picks[i]
+    for level in range(len(levels)):
+        out.size[t, level] = out.iterations[t, level] = min(k, levels[level])
+        out.outcome[t, level] = _CONVERGED if levels[level] <= k else outcome

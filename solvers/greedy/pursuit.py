@@ -1,0 +1,134 @@
+"""What the greedy solvers share: their options, their cost, and running the loop."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+
+from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.errors import InputError
+from sparsesweep.solvers.greedy.basis import blank_basis
+from sparsesweep.solvers.greedy.candidates import CORR, Candidates
+from sparsesweep.solvers.greedy.cholesky import AHEAD_ENTRIES, SLOTS, Cholesky
+from sparsesweep.solvers.greedy.design import Design
+from sparsesweep.solvers.greedy.loop import Problems, Rule, pursue
+from sparsesweep.solvers.greedy.products import GROUP
+from sparsesweep.solvers.greedy.triangle import Triangle
+from sparsesweep.solvers.lanes import WIDTH, padded
+from sparsesweep.solvers.path import Path
+
+Indices = tuple[NonNegativeInt, ...]
+Norm = Annotated[float, Field(ge=0)]
+
+_NO_GOAL = np.empty((0, 0), np.bool_)
+_NO_STOP, _ONE_TARGET, _NO_COLUMNS = np.empty(0), np.ones(1), np.empty(0, np.int64)
+
+
+def greedy_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
+    """Rough seconds a problem. It also refuses columns that do not exist or do not fit."""
+    include, exclude = options["include"], options["exclude"]
+    if (highest := max((*include, *exclude, 0))) >= d:
+        raise InputError(f"column {highest} is included or excluded, but A has {d} columns")
+    if both := set(include) & set(exclude):
+        raise InputError(f"column {min(both)} is both included and excluded")
+    if (count := len(set(include))) > levels[-1]:
+        raise InputError(f"include names {count} columns, but s is at most {levels[-1]}")
+    steps = min(n, int(levels[-1]))
+    return 1e-6 + 2.5e-11 * d * steps * (steps + 50)
+
+
+def picking_rule(design: Design, weight: Floats | None, include: Indices, exclude: Indices) -> Rule:
+    """OMP's rule with this `weight` on each column's correlation, or with None OLS's."""
+    allowed = design.diag
+    if exclude:
+        allowed = allowed.copy()
+        allowed[list(exclude)] = 0.0
+    first = np.array(include, np.int64) if include else _NO_COLUMNS
+    return Rule(weight is None, allowed if weight is None else weight, allowed, first)
+
+
+def enough_loss(batch: Batch, residual_norm: float) -> Floats:
+    """The loss at which each problem stops, in the batch's units."""
+    if not residual_norm:
+        return _NO_STOP
+    with np.errstate(over="ignore"):
+        return (residual_norm / (np.ones(len(batch)) if batch.unit is None else batch.unit)) ** 2
+
+
+def greedy_path(
+    batch: Batch,
+    levels: Ints,
+    design: Design,
+    rule: Rule,
+    enough: Floats,
+    *,
+    importance: Floats = _ONE_TARGET,
+    grain: Floats | float = 0.0,
+) -> tuple[Path, Floats]:
+    """The path, and each pick's drop in the loss (problems, steps).
+
+    Each run of ``len(importance)`` rows of the batch is one problem. `grain` is the rounding error
+    that its y came with, if that is more than its size shows.
+    """
+    targets, d = len(importance), len(design.scale)
+    m, steps = len(batch) // targets, min(int(levels[-1]), design.rank)
+    energy = batch.energy if targets == 1 else batch.energy.reshape(m, targets).sum(axis=1)
+    problems = Problems(
+        batch.corr,
+        batch.energy,
+        importance,
+        floor=design.rounding * np.sqrt(energy) + grain,
+        enough=enough,
+        goal=_NO_GOAL if batch.goal is None else batch.goal,
+        unsure=np.full(m, -1, np.int64),
+        gains=np.zeros((m, steps)),
+    )
+    out = Path.blank(batch, levels, steps, nested=True).estimates
+    work = _blank_cholesky(design, steps)
+    room = _blank_candidates(d, targets + len(work.held)), _blank_triangle(steps, targets)
+    if pursue(design, rule, problems, levels, *room, work, None, out):
+        del work
+        basis = blank_basis(batch.y, d, steps, targets)
+        pursue(design, rule, problems, levels, *room, None, basis, out)
+    return Path(out, design.scale, nested=True), problems.gains
+
+
+def _blank_candidates(d: int, rows: int) -> Candidates:
+    # Kernels read four lanes at a time. A fifth keeps the rows out of one another's cache sets.
+    width = d + -d % (4 * WIDTH) + WIDTH
+    table = _aligned(CORR + rows, width)
+    table.fill(0.0)
+    return Candidates(table, np.zeros(width, np.uint32), np.empty(d, np.int64))
+
+
+def _blank_triangle(steps: int, targets: int) -> Triangle:
+    size = padded(steps)
+    shrink, probe, z = np.zeros(size), np.zeros(size), np.zeros((targets, size))
+    loss, x = np.empty((targets, size + 1)), _aligned(size + 1, WIDTH)
+    return Triangle(np.zeros((size, size)), shrink, probe, z, loss, x)
+
+
+def _blank_cholesky(design: Design, steps: int) -> Cholesky:
+    d, n = design.data.shape if design.transposed else design.data.shape[::-1]
+    on_demand = len(design.gram) == 0
+    slots = SLOTS if on_demand or steps * d >= AHEAD_ENTRIES else 0
+    # An odd depth, again for the cache.
+    panels, depth = -(-d // (4 * WIDTH)) * 4, steps | 1
+    return Cholesky(
+        rows=_aligned(panels * depth, WIDTH).reshape(panels, depth, WIDTH),
+        held=np.empty(slots, np.int64),
+        depth=np.empty(slots, np.int64),
+        group=np.empty((2, GROUP), np.int64),
+        weights=np.empty((GROUP, steps)),
+        vectors=np.empty((GROUP, padded(n) if on_demand else 0)),
+        products=np.empty((GROUP, d if on_demand else 0)),
+    )
+
+
+def _aligned(rows: int, width: int) -> Floats:
+    """An empty array that starts a cache line, so that no load of lanes straddles two."""
+    spare = np.empty(rows * width + WIDTH)
+    start = -(spare.ctypes.data // spare.itemsize) % WIDTH
+    return spare[start : start + rows * width].reshape(rows, width)
