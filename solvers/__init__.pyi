@@ -2,6 +2,7 @@
 from .errors import InputError as InputError
 from .exact.best_subset import best_subset as best_subset
 from .fit import Fit as Fit
+from .greedy.fastcan import fastcan as fastcan
 from .greedy.ols import ols as ols
 from .greedy.omp import omp as omp
 from .penalised.concave import log_sum as log_sum
