@@ -1,5 +1,7 @@
 """Array types, and the check that every array from a user passes."""
 
+import ctypes
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -41,3 +43,10 @@ def read_only(array: Floats) -> Floats:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def aligned(rows: int, width: int) -> Floats:
+    """An empty array that starts a cache line, so that no load of lanes straddles two."""
+    spare = np.empty(rows * width + 8)
+    start = -(ctypes.addressof(ctypes.c_char.from_buffer(spare)) // 8) % 8
+    return spare[start : start + rows * width].reshape(rows, width)

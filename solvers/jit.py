@@ -23,7 +23,7 @@ def kernel(function: F) -> F:
     A kernel may call compiled code from its own folder and from the top of ``solvers/`` only,
     since those are the files whose change makes it compile again.
     """
-    return _compile(function)
+    return _compile(function, _nrt=True)  # left unset, it would be inherited from a caller
 
 
 def step(function: F) -> F:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, read_only
+from sparsesweep.solvers.arrays import Floats, aligned, read_only
 from sparsesweep.solvers.lanes import padded
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Matrix:
         """Whether to form the Gram matrix for a job that would else take `passes` over A."""
         n, d = self.A.shape
         fits = d * d <= max(GRAM_ENTRIES, n * d // 2)
-        return fits and (self.reused or passes * ROWS_A_PASS >= d)
+        return fits and passes > 0 and (self.reused or passes * ROWS_A_PASS >= d)
 
     def columns(self, passes: float) -> Columns:
         """The kernels' view, for a job that would take `passes` over A without the Gram matrix."""
@@ -89,7 +89,8 @@ def _literal(matrix: Matrix) -> Matrix:
 
 def _gram(matrix: Matrix) -> Floats:
     d = matrix.A.shape[1]
-    gram = np.zeros((d, padded(d)))
+    gram = aligned(d, padded(d))
+    gram[:, d:] = 0.0
     np.matmul(matrix.A.T, matrix.A, out=gram[:, :d])
     gram[:, :d] *= matrix.scale
     gram *= matrix.scale[:, None]

@@ -77,7 +77,7 @@ def retire(columns: Candidates, p: int, last: int) -> None:
 def best_place(columns: Candidates, live: int, targets: int, floor: float, ols: bool) -> int:
     """The place of the best column, or -1 if no correlation stands out from rounding.
 
-    Each score is an interval. Those that reach the highest lower end tie, and the lowest index wins.
+    Each score is an interval. Those that reach the highest lower end tie; the lowest index wins.
     """
     table, width = columns.table, columns.table.shape[1]
     strength = (CORR if targets == 1 else _combine_targets(table, live, targets)) * width

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.arrays import Floats, Ints, aligned
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.solvers.greedy.basis import blank_basis
@@ -98,7 +98,7 @@ def greedy_path(
 def _blank_candidates(d: int, rows: int) -> Candidates:
     # Kernels read four lanes at a time. A fifth keeps the rows out of one another's cache sets.
     width = d + -d % (4 * WIDTH) + WIDTH
-    table = _aligned(CORR + rows, width)
+    table = aligned(CORR + rows, width)
     table.fill(0.0)
     return Candidates(table, np.zeros(width, np.uint32), np.empty(d, np.int64))
 
@@ -106,7 +106,7 @@ def _blank_candidates(d: int, rows: int) -> Candidates:
 def _blank_triangle(steps: int, targets: int) -> Triangle:
     size = padded(steps)
     shrink, probe, z = np.zeros(size), np.zeros(size), np.zeros((targets, size))
-    loss, x = np.empty((targets, size + 1)), _aligned(size + 1, WIDTH)
+    loss, x = np.empty((targets, size + 1)), aligned(size + 1, WIDTH)
     return Triangle(np.zeros((size, size)), shrink, probe, z, loss, x)
 
 
@@ -117,7 +117,7 @@ def _blank_cholesky(design: Design, steps: int) -> Cholesky:
     # An odd depth, again for the cache.
     panels, depth = -(-d // (4 * WIDTH)) * 4, steps | 1
     return Cholesky(
-        rows=_aligned(panels * depth, WIDTH).reshape(panels, depth, WIDTH),
+        rows=aligned(panels * depth, WIDTH).reshape(panels, depth, WIDTH),
         held=np.empty(slots, np.int64),
         depth=np.empty(slots, np.int64),
         group=np.empty((2, GROUP), np.int64),
@@ -125,10 +125,3 @@ def _blank_cholesky(design: Design, steps: int) -> Cholesky:
         vectors=np.empty((GROUP, padded(n) if on_demand else 0)),
         products=np.empty((GROUP, d if on_demand else 0)),
     )
-
-
-def _aligned(rows: int, width: int) -> Floats:
-    """An empty array that starts a cache line, so that no load of lanes straddles two."""
-    spare = np.empty(rows * width + WIDTH)
-    start = -(spare.ctypes.data // spare.itemsize) % WIDTH
-    return spare[start : start + rows * width].reshape(rows, width)
