@@ -1,3 +1,4 @@
+from .analysis.conditioning.coherence import coherence as coherence
 from .analysis.conditioning.diagnosis import diagnose as diagnose
 from .analysis.differences import difference as difference
 from .analysis.plots.figure import plot as plot
