@@ -1,4 +1,5 @@
 from .analysis.conditioning.coherence import coherence as coherence
+from .analysis.conditioning.coherence import omp_guarantee as omp_guarantee
 from .analysis.conditioning.diagnosis import diagnose as diagnose
 from .analysis.differences import difference as difference
 from .analysis.plots.figure import plot as plot
