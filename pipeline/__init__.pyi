@@ -3,6 +3,7 @@ from .analysis.conditioning.coherence import omp_guarantee as omp_guarantee
 from .analysis.conditioning.diagnosis import diagnose as diagnose
 from .analysis.conditioning.leakage import gamma as gamma
 from .analysis.conditioning.null_space import null_space_constant as null_space_constant
+from .analysis.conditioning.null_space import null_space_property as null_space_property
 from .analysis.conditioning.restricted import restricted_spectrum as restricted_spectrum
 from .analysis.differences import difference as difference
 from .analysis.plots.figure import plot as plot
