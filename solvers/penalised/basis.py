@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.jit import kernel, step
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, total
-from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
     assign,
@@ -20,6 +19,7 @@ from sparsesweep.solvers.penalised.rows import (
     row_stack,
     subtract_rows,
 )
+from sparsesweep.solvers.penalised.trail import Problems
 
 
 class Side(NamedTuple):
@@ -46,7 +46,7 @@ def blank_basis(room: int, d: int) -> Basis:
     return Basis(free, tight, row_stack(room, room), *np.zeros((2, padded(room))))
 
 
-@step
+@part
 def solve(basis: Basis, k: int, line: Floats) -> None:
     """Set `solved` to G[J, I]⁻¹ times the entries of `line` at J."""
     for i in range(k):
@@ -58,14 +58,14 @@ def solve(basis: Basis, k: int, line: Floats) -> None:
         basis.solved[i] = total(value)
 
 
-@kernel
-def put(columns: Columns, side: Side, slot: int, j: int, sign: float) -> None:
+@part
+def put(problems: Problems, side: Side, slot: int, j: int, sign: float) -> None:
     """Put column or constraint j in a slot."""
     side.index[slot], side.sign[slot] = j, sign
-    gram_row(columns, j, side.rows[slot])
+    gram_row(problems, j, side.rows[slot])
 
 
-@step
+@part
 def border(basis: Basis, k: int) -> None:
     """Extend the inverse by the constraint in slot k and its slack variable."""
     for i in range(k):
@@ -74,7 +74,7 @@ def border(basis: Basis, k: int) -> None:
     basis.inverse[k, k] = 1.0
 
 
-@step
+@part
 def exchange(basis: Basis, k: int, slot: int) -> None:
     """Update the inverse for a new column in `slot`, whose image under it is in `solved`."""
     pivot = basis.inverse[slot, : k + -k % WIDTH]
@@ -85,7 +85,7 @@ def exchange(basis: Basis, k: int, slot: int) -> None:
             add_multiple(basis.inverse[i, : len(pivot)], -basis.solved[i], pivot)
 
 
-@step
+@part
 def loosen(basis: Basis, k: int, slot: int, constraint: int) -> None:
     """Remove the column in `slot`, and the constraint in the slot `constraint`."""
     inverse, last = basis.inverse, k - 1
@@ -101,13 +101,13 @@ def loosen(basis: Basis, k: int, slot: int, constraint: int) -> None:
     _move(basis.tight, last, constraint)
 
 
-@step
+@part
 def _move(side: Side, source: int, target: int) -> None:
     side.index[target], side.sign[target] = side.index[source], side.sign[source]
     assign(side.rows[target], side.rows[source])
 
 
-@step
+@part
 def reinvert(basis: Basis, k: int) -> None:
     """Rebuild the inverse, free of its updates' errors, by Gauss–Jordan with partial pivoting."""
     inverse, solved = basis.inverse, basis.solved

@@ -7,10 +7,11 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Floats, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import inlined, kernel
+from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, splat
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.descent import Active, blank_active, descend, hold
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.penalties import Penalty
 from sparsesweep.solvers.penalised.polish import polish_ends
 from sparsesweep.solvers.penalised.rows import assign, subtract_rows
@@ -72,7 +73,7 @@ def concave_path(batch: Batch, levels: Ints, rule: Rule, normalize: bool) -> Pat
     return path
 
 
-@kernel
+@step
 def _follow(problems: Problems, trail: Trail, work: Work, rule: Rule, t: int) -> None:
     levels, last, ahead = trail.levels, work.last, work.ahead
     size = level = steps = np.int64(0)
@@ -93,7 +94,7 @@ def _follow(problems: Problems, trail: Trail, work: Work, rule: Rule, t: int) ->
     record_rest(trail, t, level, last, size, lam if top else 0.0, steps)
 
 
-@kernel
+@part
 def _bisect(
     problems: Problems,
     work: Work,
@@ -125,7 +126,7 @@ def _bisect(
     return size, lam, peak
 
 
-@kernel
+@part
 def _settle(
     problems: Problems, work: Work, rule: Rule, t: int, start: Point, k: int, lam: float, most: int
 ) -> tuple[int, int, float]:
@@ -168,7 +169,7 @@ def _settle(
         k, budget = k + 1, budget - 1
 
 
-@inlined
+@part
 def _limit(corr: Floats, reach: Floats, noise: float) -> float:
     """The largest λ at which a correlation, less `noise`, is at its limit."""
     top = splat(0.0)
@@ -177,12 +178,12 @@ def _limit(corr: Floats, reach: Floats, noise: float) -> float:
     return float(largest(top))
 
 
-@inlined
+@part
 def _keep(active: Active, size: int, point: Point) -> None:
     _keep_point(Point(active.column, active.x), size, point)
 
 
-@inlined
+@part
 def _keep_point(source: Point, size: int, target: Point) -> None:
     for i in range(size):
         target.column[i], target.coef[i] = source.column[i], source.coef[i]

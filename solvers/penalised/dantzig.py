@@ -7,9 +7,10 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import kernel
+from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.basis import border, exchange, loosen, put, reinvert, solve
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.lasso import lasso, lasso_cost
 from sparsesweep.solvers.penalised.polish import polish_ends
 from sparsesweep.solvers.penalised.segment import next_break, point_at, support_between
@@ -77,7 +78,7 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     return path
 
 
-@kernel
+@step
 def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
     """Follow the path of problem t. Returns False if the basis has too little room."""
     basis, segment, point, weight = simplex.basis, simplex.segment, simplex.point, problems.weight
@@ -94,7 +95,7 @@ def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
         if j >= 0:
             if slot < 0:
                 span, slot, sign = k + 1, k, 1.0 if segment.base[j] > 0 else -1.0
-                put(problems.columns, basis.tight, k, j, sign)
+                put(problems, basis.tight, k, j, sign)
                 border(basis, k)
             else:
                 sign = -basis.free.sign[slot]
@@ -120,7 +121,7 @@ def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
     return True
 
 
-@kernel
+@part
 def _pivot(problems: Problems, simplex: Simplex, k: int, slot: int, blocker: int) -> int:
     """Let what blocked the dual take `slot`, and return the basis's new size."""
     basis, dual, first = simplex.basis, simplex.dual, len(problems.weight)
@@ -129,7 +130,7 @@ def _pivot(problems: Problems, simplex: Simplex, k: int, slot: int, blocker: int
         dual[blocker] = dual[first + k - 1]
         dual[first + k - 1] = 0.0
         return k - 1
-    put(problems.columns, basis.free, slot, blocker, 1.0 if simplex.move[blocker] > 0 else -1.0)
+    put(problems, basis.free, slot, blocker, 1.0 if simplex.move[blocker] > 0 else -1.0)
     solve(basis, k, basis.free.rows[slot])
     exchange(basis, k, slot)
     return k

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Floats, Ints
-from sparsesweep.solvers.jit import inlined, kernel, step
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.penalties import Penalty, derivatives, shrink, value
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
@@ -39,15 +39,15 @@ def blank_active(room: int, d: int) -> Active:
     return Active(np.full(room, -1), row_stack(room, d), gram, x, corr, lam, upper, delta, effect)
 
 
-@kernel
+@part
 def hold(problems: Problems, active: Active, slot: int, j: int) -> None:
     """Put column j in a slot."""
     if active.column[slot] != j:
-        gram_row(problems.columns, j, active.rows[slot])
+        gram_row(problems, j, active.rows[slot])
         _adopt(active, slot, j)
 
 
-@step
+@part
 def _adopt(active: Active, slot: int, j: int) -> None:
     active.column[slot] = j
     for i in range(len(active.column)):
@@ -56,7 +56,7 @@ def _adopt(active: Active, slot: int, j: int) -> None:
             active.gram[i, slot] = active.rows[i, j]
 
 
-@step
+@part
 def prune(active: Active, k: int) -> int:
     """Drop the columns whose coefficients are zero, and return how many are left."""
     for slot in range(k - 1, -1, -1):
@@ -69,7 +69,7 @@ def prune(active: Active, k: int) -> int:
     return k
 
 
-@step
+@part
 def descend(
     active: Active, k: int, penalty: Penalty, tol: float, noise: float, rank: int, budget: int
 ) -> tuple[int, int]:
@@ -90,7 +90,7 @@ def descend(
     return prune(active, k), budget - sweeps
 
 
-@inlined
+@part
 def _stationary(active: Active, k: int, penalty: Penalty, tol: float, noise: float) -> bool:
     for i in range(k):
         x, corr, lam = active.x[i], active.corr[i], active.lam[i]
@@ -100,7 +100,7 @@ def _stationary(active: Active, k: int, penalty: Penalty, tol: float, noise: flo
     return True
 
 
-@inlined
+@part
 def _sweep(active: Active, k: int, penalty: Penalty) -> None:
     corr = active.corr[: k + -k % WIDTH]
     for i in range(k):
@@ -110,7 +110,7 @@ def _sweep(active: Active, k: int, penalty: Penalty) -> None:
         active.x[i] = x
 
 
-@step
+@part
 def _newton(active: Active, k: int, penalty: Penalty, curvature: float) -> bool:
     """Take a Newton step, as far as the first change of sign, if it lowers the objective.
 
@@ -142,7 +142,7 @@ def _newton(active: Active, k: int, penalty: Penalty, curvature: float) -> bool:
     return True
 
 
-@inlined
+@part
 def _rise(active: Active, k: int, penalty: Penalty) -> float:
     """By how much more than rounding the step in `delta` would raise the objective."""
     rise = 0.0
@@ -153,7 +153,7 @@ def _rise(active: Active, k: int, penalty: Penalty) -> float:
     return rise
 
 
-@inlined
+@part
 def _solve(upper: Floats, k: int, out: Floats, singular: bool) -> bool:
     """Solve by Cholesky the k equations in `upper`, whose right side is its column k.
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import kernel
+from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.penalised.rows import gram_row
+from sparsesweep.solvers.penalised.rows import assign, gram_row, load_column
 from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
 from sparsesweep.solvers.penalised.tableau import (
     Tableau,
@@ -17,7 +17,6 @@ from sparsesweep.solvers.penalised.tableau import (
     enter,
     leave,
     project,
-    project_carefully,
     purify,
 )
 from sparsesweep.solvers.penalised.trail import (
@@ -70,10 +69,10 @@ def lasso(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     return path
 
 
-@kernel
+@step
 def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
     """Follow the path of problem t. Returns False if the tableau has too few rows."""
-    columns, y, segment, point = problems.columns, problems.y[t], tableau.segment, tableau.point
+    segment, point = tableau.segment, tableau.point
     reset(segment, problems.corr[t], problems.weight)
     lam = above_path(problems, t)
     noise = zero = ZERO * np.sqrt(problems.energy[t])
@@ -81,7 +80,8 @@ def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
     growth, careful, refined = 1.0, False, False
     while level < len(trail.levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
         if careful and not refined:
-            residual = purify(columns, tableau, k, segment.base, y)
+            assign(problems.vector, problems.y[t])
+            residual = purify(problems, tableau, k, segment.base)
             noise, refined = 16 * EPS * residual if residual > zero else np.inf, True
         j, low = next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
         active = tableau.active[:k]
@@ -92,10 +92,12 @@ def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
         if j >= 0 and segment.sign[j] == 0:
             if k + 1 >= len(tableau.active):
                 return False
-            gram_row(columns, j, tableau.line)
+            gram_row(problems, j, tableau.line)
             pivot, squares = project(tableau, k, j)
             if careful or squares > MAX_GROWTH * pivot:
-                norm = project_carefully(columns, tableau, k, j, len(y))
+                load_column(problems.columns, j, problems.vector)
+                for _ in range(2):
+                    norm = purify(problems, tableau, k, tableau.line)
                 if norm < DEPENDENT * np.sqrt(squares) or abs(segment.base[j]) < zero * norm:
                     segment.base[j] = 0.0
                     continue
@@ -111,7 +113,7 @@ def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
         if norm:
             enter(tableau, k, j, norm, lam)
         else:
-            leave(columns, tableau, k, j, problems.weight[j], lam)
+            leave(problems, tableau, k, j, lam)
         k, steps, refined = k + (1 if norm else -1), steps + 1, False
     record_rest(trail, t, level, point, size, lam, steps)
     return True

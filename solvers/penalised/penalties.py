@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.jit import inlined
+from sparsesweep.solvers.penalised.jit import part
 
 SCAD, MCP, LOG_SUM = range(3)
 
@@ -20,7 +20,7 @@ class Penalty(NamedTuple):
     gamma: float
 
 
-@inlined
+@part
 def value(penalty: Penalty, lam: float, x: float) -> float:
     """p(x)."""
     kind, gamma = penalty
@@ -32,7 +32,7 @@ def value(penalty: Penalty, lam: float, x: float) -> float:
     return lam * x - max(x - lam, 0.0) ** 2 / (2 * (gamma - 1))
 
 
-@inlined
+@part
 def derivatives(penalty: Penalty, lam: float, x: float) -> tuple[float, float]:
     """p′(x) and p″(x)."""
     kind, gamma = penalty
@@ -47,7 +47,7 @@ def derivatives(penalty: Penalty, lam: float, x: float) -> tuple[float, float]:
     return (lam, 0.0) if x <= lam else ((knee - x) / (gamma - 1), -1 / (gamma - 1))
 
 
-@inlined
+@part
 def shrink(penalty: Penalty, lam: float, z: float) -> float:
     """The x that minimises ½(x − z)² + p(x), for z ≥ 0."""
     kind, gamma = penalty

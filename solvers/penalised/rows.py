@@ -3,10 +3,11 @@
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.columns import correlate, mix
-from sparsesweep.solvers.jit import kernel, step
+from sparsesweep.solvers.columns import correlate
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
 from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.penalised.jit import part
+from sparsesweep.solvers.penalised.trail import Problems
 
 
 def row_stack(count: int, d: int) -> Floats:
@@ -18,7 +19,7 @@ def row_stack(count: int, d: int) -> Floats:
     return room[start : start + count * stride].reshape(count, stride)
 
 
-@step
+@part
 def subtract_rows(line: Floats, rows: Floats, weights: Floats, count: int) -> None:
     """``line -= weights[:count] @ rows[:count]``, for a line of whole lanes."""
     stride, whole = rows.shape[1], count - count % 4
@@ -34,29 +35,36 @@ def subtract_rows(line: Floats, rows: Floats, weights: Floats, count: int) -> No
         add_multiple(line, -weights[i], rows[i])
 
 
-@step
+@part
 def add_multiple(line: Floats, factor: float, other: Floats) -> None:
     """``line += factor * other``, for a line of whole lanes."""
     for j in range(0, len(line), WIDTH):
         store(line, j, fma(splat(factor), load(other, j), load(line, j)))
 
 
-@step
+@part
 def assign(line: Floats, other: Floats) -> None:
     """Copy `other` to the start of `line`. Slice assignment takes far longer to compile."""
     for j in range(len(other)):
         line[j] = other[j]
 
 
-@kernel
-def gram_row(columns: Columns, j: int, out: Floats) -> None:
+@part
+def load_column(columns: Columns, j: int, out: Floats) -> None:
+    """Set `out` (n,) to the working column j."""
+    data = columns.data
+    for i in range(len(out)):
+        out[i] = (data[j, i] if columns.transposed else data[i, j]) * columns.scale[j]
+
+
+@part
+def gram_row(problems: Problems, j: int, out: Floats) -> None:
     """Set `out` to row j of the Gram matrix, by one pass over A if that was not formed."""
+    columns = problems.columns
     if len(columns.gram):
-        assign(out, columns.gram[j])
-        return
-    column = np.empty(columns.data.shape[1 if columns.transposed else 0])
-    index, one = np.empty(1, np.int64), np.empty(1)
-    index[0], one[0] = j, 1.0
-    mix(columns, index, one, column)
-    correlate(columns, column, out)
-    out[j] = columns.diag[j]
+        for at in range(0, columns.gram.shape[1], WIDTH):
+            store(out, at, load(columns.gram, j * columns.gram.shape[1] + at))
+    else:
+        load_column(columns, j, problems.vector)
+        correlate(columns, problems.vector, out)
+        out[j] = columns.diag[j]

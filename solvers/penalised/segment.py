@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.lanes import (
     WIDTH,
     absolute,
@@ -22,6 +21,7 @@ from sparsesweep.solvers.lanes import (
     store,
     where_at_least,
 )
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import assign
 from sparsesweep.solvers.penalised.trail import TIE, Point
 
@@ -41,7 +41,7 @@ def blank_segment(size: int) -> Segment:
     return Segment(*np.zeros((5, padded(size))))
 
 
-@step
+@part
 def reset(segment: Segment, corr: Floats, weight: Floats) -> None:
     """Make this the segment of x = 0."""
     for j in range(0, len(segment.base), WIDTH):
@@ -51,7 +51,7 @@ def reset(segment: Segment, corr: Floats, weight: Floats) -> None:
     assign(segment.bound, weight)
 
 
-@step
+@part
 def next_break(segment: Segment, lam: float, noise: float, zero: float) -> tuple[int, float]:
     """The value that reaches its limit first as λ falls from `lam`, and where; (-1, 0) if none.
 
@@ -82,7 +82,7 @@ def next_break(segment: Segment, lam: float, noise: float, zero: float) -> tuple
     return j, first if first < lam * (1 - TIE) else lam
 
 
-@step
+@part
 def support_between(segment: Segment, place: Ints, high: float, low: float, zero: float) -> int:
     """How many of the coefficients at `place` are not zero between two values of λ."""
     size, middle = 0, (high + low) / 2
@@ -91,7 +91,7 @@ def support_between(segment: Segment, place: Ints, high: float, low: float, zero
     return size
 
 
-@step
+@part
 def point_at(
     segment: Segment, place: Ints, column: Ints, lam: float, zero: float, point: Point
 ) -> int:

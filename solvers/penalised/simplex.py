@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Floats, Ints
-from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.lanes import padded
 from sparsesweep.solvers.penalised.basis import Basis, blank_basis, solve
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import add_multiple, subtract_rows
 from sparsesweep.solvers.penalised.segment import Segment, blank_segment, reset
 from sparsesweep.solvers.penalised.trail import TIE, Point, blank_point
@@ -31,14 +31,14 @@ class Simplex(NamedTuple):
     point: Point
 
 
-def blank_simplex(room: int, d: int) -> Simplex:
+def blank_simplex(room: int, n: int, d: int) -> Simplex:
     """Room for a basis of at most `room` columns out of d."""
     segment, place = blank_segment(padded(d) + room), padded(d) + np.arange(room)
     dual, move = np.zeros((2, len(segment.base)))
     return Simplex(blank_basis(room, d), segment, place, dual, move, blank_point(room))
 
 
-@step
+@part
 def fill_segment(simplex: Simplex, k: int, corr: Floats, weight: Floats) -> float:
     """Set the segment on which this basis holds, and return ‖x‖₁ at its λ = 0.
 
@@ -62,7 +62,7 @@ def fill_segment(simplex: Simplex, k: int, corr: Floats, weight: Floats) -> floa
     return size
 
 
-@step
+@part
 def row_size(basis: Basis, k: int, slot: int) -> float:
     """The ℓ₁ norm of a row of the inverse, by which it multiplies rounding errors."""
     size = 0.0
@@ -71,7 +71,7 @@ def row_size(basis: Basis, k: int, slot: int) -> float:
     return size
 
 
-@step
+@part
 def move_dual(simplex: Simplex, k: int, slot: int, sign: float, weight: Floats) -> int:
     """Move the dual along `sign` times a row of the inverse, until something blocks it.
 
@@ -91,7 +91,7 @@ def move_dual(simplex: Simplex, k: int, slot: int, sign: float, weight: Floats) 
     return j
 
 
-@step
+@part
 def _ratio_test(simplex: Simplex, k: int, weight: Floats, noise: float) -> tuple[int, float]:
     """Harris's test: of the blockers that tie for first, the one with the largest pivot."""
     move, limit = simplex.move, np.inf
@@ -107,7 +107,7 @@ def _ratio_test(simplex: Simplex, k: int, weight: Floats, noise: float) -> tuple
     return best, length
 
 
-@step
+@part
 def _room(simplex: Simplex, j: int, weight: Floats) -> tuple[float, float]:
     """How far ``dual[j]`` can go the way it moves, and the margin within which that is a tie."""
     value, move = simplex.dual[j], simplex.move[j]

@@ -11,9 +11,8 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.columns import correlate, mix
-from sparsesweep.solvers.jit import kernel, step
 from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, store, total
-from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
     gram_row,
@@ -21,7 +20,7 @@ from sparsesweep.solvers.penalised.rows import (
     subtract_rows,
 )
 from sparsesweep.solvers.penalised.segment import Segment, blank_segment
-from sparsesweep.solvers.penalised.trail import Point, blank_point
+from sparsesweep.solvers.penalised.trail import Point, Problems, blank_point
 
 
 class Tableau(NamedTuple):
@@ -32,19 +31,21 @@ class Tableau(NamedTuple):
     weights: Floats  #: scratch, with an entry for each row
     line: Floats  #: the row of the direction that is entering or leaving
     spare: Floats  #: scratch, as long as `line`
+    part: Floats  #: (n,) scratch
     segment: Segment
     point: Point
 
 
-def blank_tableau(room: int, d: int) -> Tableau:
+def blank_tableau(room: int, n: int, d: int) -> Tableau:
     """A tableau for at most `room` active columns out of d."""
     segment = blank_segment(d)
     line, spare = np.zeros((2, len(segment.base)))
     active, weights = np.zeros(room, np.int64), np.zeros(room)
-    return Tableau(row_stack(room, d), active, weights, line, spare, segment, blank_point(room))
+    rows, part = row_stack(room, d), np.empty(n)
+    return Tableau(rows, active, weights, line, spare, part, segment, blank_point(room))
 
 
-@step
+@part
 def project(tableau: Tableau, k: int, j: int) -> tuple[float, float]:
     """Turn `line` from column j's Gram row into the row of its part orthogonal to the basis.
 
@@ -61,46 +62,35 @@ def project(tableau: Tableau, k: int, j: int) -> tuple[float, float]:
     return line[j], squares
 
 
-@kernel
-def purify(columns: Columns, tableau: Tableau, k: int, line: Floats, start: Floats) -> float:
-    """Recompute, from A itself, the row of the part of `start` that is orthogonal to the basis.
+@part
+def purify(problems: Problems, tableau: Tableau, k: int, line: Floats) -> float:
+    """Recompute, from A itself, the row of the part of `problems.vector` orthogonal to the basis.
 
     On entry `line` holds rough coefficients of that part. This is a step of iterative refinement:
     it repairs what the Gram matrix loses on nearly dependent columns. Returns the part's norm.
     """
-    active, weights, vector = tableau.active[:k], tableau.weights, np.empty(len(start))
-    coef, squares = np.empty(k), 0.0
+    active, weights, coef, part = tableau.active[:k], tableau.weights, tableau.spare, tableau.part
     for i in range(k):
         coef[i] = line[active[i]]
-    mix(columns, active, coef, vector)
-    for i in range(len(vector)):
-        vector[i] += start[i]
-        squares += vector[i] ** 2
-    correlate(columns, vector, line)
+    mix(problems.columns, active, coef, part)
+    squares = 0.0
+    for i in range(len(part)):
+        part[i] += problems.vector[i]
+        squares += part[i] * part[i]
+    correlate(problems.columns, part, line)
     for i in range(k):
         along = 0.0
         for j in active:
             along += tableau.rows[i, j] * line[j]
         weights[i] = along
-        squares -= along**2
+        squares -= along * along
     for i in range(k):
         line[active[i]] = coef[i]
     subtract_rows(line, tableau.rows, weights, k)
     return float(np.sqrt(max(squares, 0.0)))
 
 
-@kernel
-def project_carefully(columns: Columns, tableau: Tableau, k: int, j: int, n: int) -> float:
-    """Refine what `project` left in `line`, and return the norm of the orthogonal part."""
-    column, norm = np.empty(n), 0.0
-    tableau.active[k], tableau.weights[k] = j, 1.0
-    mix(columns, tableau.active[k : k + 1], tableau.weights[k : k + 1], column)
-    for _ in range(2):
-        norm = purify(columns, tableau, k, tableau.line, column)
-    return norm
-
-
-@step
+@part
 def enter(tableau: Tableau, k: int, j: int, norm: float, lam: float) -> None:
     """Add column j, whose orthogonal part has this `norm` and is in `line`, to k active ones."""
     segment, line, stride = tableau.segment, tableau.line, tableau.rows.shape[1]
@@ -118,8 +108,8 @@ def enter(tableau: Tableau, k: int, j: int, norm: float, lam: float) -> None:
         store(segment.slope, at, fma(to_slope, row, load(segment.slope, at)))
 
 
-@kernel
-def leave(columns: Columns, tableau: Tableau, k: int, j: int, weight: float, lam: float) -> None:
+@part
+def leave(problems: Problems, tableau: Tableau, k: int, j: int, lam: float) -> None:
     """Take column j out of k active ones."""
     segment, rows, line, weights = tableau.segment, tableau.rows, tableau.line, tableau.weights
     # The direction that goes is the one that only column j supplies.
@@ -136,13 +126,13 @@ def leave(columns: Columns, tableau: Tableau, k: int, j: int, weight: float, lam
     add_multiple(segment.base, along, line)
     add_multiple(segment.slope, -along / lam, line)
     segment.base[j] = along / line[j]
-    segment.slope[j] = segment.sign[j] * weight - segment.base[j] / lam
-    segment.sign[j], segment.bound[j] = 0.0, weight
-    gram_row(columns, j, tableau.spare)
+    segment.slope[j] = segment.sign[j] * problems.weight[j] - segment.base[j] / lam
+    segment.sign[j], segment.bound[j] = 0.0, problems.weight[j]
+    gram_row(problems, j, tableau.spare)
     _reflect(tableau, k, j)
 
 
-@step
+@part
 def _reflect(tableau: Tableau, k: int, j: int) -> None:
     """Move the direction in `line` to the last row by a Householder reflection, and so drop it.
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints, read_only
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import inlined, step
 from sparsesweep.solvers.lanes import padded
 from sparsesweep.solvers.matrix import Columns
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Estimates, Path
+from sparsesweep.solvers.penalised.jit import part
 
 #: A coefficient under this share of ‖y‖ is a zero that rounding has disturbed.
 ZERO = 1e-12
@@ -37,6 +37,7 @@ class Problems(NamedTuple):
     corr: Floats  #: (m, d)
     energy: Floats  #: (m,)
     rank: int  #: min(n, d)
+    vector: Floats  #: (n,) scratch
 
 
 class Trail(NamedTuple):
@@ -67,26 +68,26 @@ def prepare(batch: Batch, levels: Ints, normalize: bool) -> tuple[Problems, Trai
     weight[:d] = 1.0 if normalize else batch.matrix.scale
     columns = batch.matrix.columns(passes=batch.problems * (width + 1))
     y = read_only(np.ascontiguousarray(batch.y))
-    problems = Problems(columns, weight, y, batch.corr, batch.energy, min(n, d))
+    problems = Problems(columns, weight, y, batch.corr, batch.energy, min(n, d), np.empty(n))
     path = Path.blank(batch, levels, width)
     trail = Trail(levels, path.estimates, np.zeros(path.estimates.size.shape))
     return problems, trail, replace(path, extras={"penalty": trail.penalty})
 
 
 def follow_all(
-    follow: Callable[..., bool], blank: Callable[[int, int], Any], problems: Problems, trail: Trail
+    follow: Callable[..., bool], blank: Callable[..., Any], problems: Problems, trail: Trail
 ) -> None:
     """Run a homotopy on every problem, with more room whenever a tie outgrows its work space."""
-    count, d = problems.corr.shape
+    (count, d), n = problems.corr.shape, len(problems.vector)
     room = min(int(trail.levels.max(initial=0)) + SPARE_ROWS, problems.rank + 1)
-    work = blank(room, d)
+    work = blank(room, n, d)
     for t in range(count):
         while not follow(problems, trail, work, t):
             room = min(2 * room, problems.rank + 1)
-            work = blank(room, d)
+            work = blank(room, n, d)
 
 
-@inlined
+@part
 def above_path(problems: Problems, t: int) -> float:
     """Twice the λ at which the first column enters."""
     lam = 0.0
@@ -95,7 +96,7 @@ def above_path(problems: Problems, t: int) -> float:
     return lam
 
 
-@step
+@part
 def record(
     trail: Trail, t: int, level: int, point: Point, size: int, lam: float, steps: int, outcome: int
 ) -> None:
@@ -107,7 +108,7 @@ def record(
     out.outcome[t, level] = outcome
 
 
-@step
+@part
 def record_below(
     trail: Trail, t: int, level: int, bound: int, point: Point, size: int, lam: float, steps: int
 ) -> int:
@@ -121,7 +122,7 @@ def record_below(
     return level
 
 
-@step
+@part
 def record_rest(
     trail: Trail, t: int, level: int, point: Point, size: int, lam: float, steps: int
 ) -> None:
