@@ -26,7 +26,7 @@ MAX_SEEDS = 10**8
 MAX_POINTS = 10**7
 
 
-class _Keys(FamilyKeys):
+class SpecKeys(FamilyKeys):
     seeds: Any
     s: Any
     solvers: Any
@@ -63,10 +63,10 @@ def load_spec(spec: SpecLike) -> Spec:
 def _resolve(document: Mapping[str, Any], folder: Path) -> Spec:
     given = lower_keys(document)
     for key in given:
-        if key not in PARAMETERS and key not in _Keys.model_fields:
-            raise InputError(unknown("key", key, [*PARAMETERS, *_Keys.model_fields]))
+        if key not in PARAMETERS and key not in SpecKeys.model_fields:
+            raise InputError(unknown("key", key, [*PARAMETERS, *SpecKeys.model_fields]))
     numbers = {name: given.pop(name) for name in PARAMETERS if name in given}
-    keys = validate(_Keys, given)
+    keys = validate(SpecKeys, given)
     family, supplied, own = read_family(keys, folder)
     axes = read_axes(family, numbers, own)
     methods, plugins = read_methods(keys.solvers, folder)

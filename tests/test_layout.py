@@ -1,0 +1,75 @@
+"""The shape of the project: which way imports point, and what a wheel holds."""
+
+import ast
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LAYERS = ["solvers", "pipeline", "workflows"]
+SWEEP_LIBRARIES = ("dask", "distributed", "xarray", "zarr")
+
+
+def imports(folder):
+    for file in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                base = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((file.name, base + alias.name) for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "banned"),
+    [
+        ("solvers", ("sparsesweep.pipeline", "sparsesweep.workflows", *SWEEP_LIBRARIES)),
+        ("pipeline", ("sparsesweep.workflows",)),
+        ("pipeline/analysis", ("sparsesweep.pipeline.run", "sparsesweep.pipeline.sweeping")),
+    ],
+)
+def test_imports_point_one_way(folder, banned):
+    found = list(imports(folder))
+    assert found
+    assert [(file, name) for file, name in found if name.startswith(banned)] == []
+
+
+def test_every_package_is_listed_for_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {file.parent for layer in LAYERS for file in (ROOT / layer).rglob("*.py")}
+    assert sorted(listed) == sorted(
+        ".".join(["sparsesweep", *folder.relative_to(ROOT).parts]) for folder in folders
+    )
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, sparsesweep.workflows.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "pandas", "numba", "pydantic", *SWEEP_LIBRARIES} & set(loaded)
+
+
+@pytest.mark.service
+def test_installed_from_a_wheel_or_a_git_url_it_runs_a_shipped_sweep(tmp_path):
+    def call(*command):
+        subprocess.run(command, cwd=tmp_path, check=True)
+
+    source, programs = tmp_path / "source", tmp_path / "env/bin"
+    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "results"))
+    call("git", "-C", source, "init", "--quiet")
+    call("git", "-C", source, "add", ".")
+    call("git", "-C", source, "-c", "user.name=test", "-c", "user.email=", "commit", "-qm", "Copy")
+    call(sys.executable, "-m", "venv", "env")
+    call(programs / "pip", "wheel", "--quiet", "--no-deps", source)
+    (wheel,) = tmp_path.glob("*.whl")
+    files = (file for layer in LAYERS for file in (ROOT / layer).rglob("*.*"))
+    expected = {f"sparsesweep/{file.relative_to(ROOT)}" for file in files if file.suffix != ".pyc"}
+    assert expected <= set(zipfile.ZipFile(wheel).namelist())
+    for name, origin in {"wheel": wheel, "git": f"git+{source.as_uri()}"}.items():
+        lock = "--constraint", ROOT / "requirements.lock"
+        call(programs / "pip", "install", "--quiet", "--no-compile", *lock, origin)
+        call(programs / "sparsesweep", "reproduce", "figure1b", "--quick", "--out", name)
+        assert list((tmp_path / name).rglob("*.png"))
+        call(programs / "pip", "uninstall", "--quiet", "--yes", "sparsesweep")

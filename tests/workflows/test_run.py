@@ -1,0 +1,93 @@
+"""``run`` and ``replay``, as a user calls them."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sparsesweep.pipeline import open_sweep
+
+PROGRAM = Path(sys.executable).with_name("sparsesweep")
+SPEC = """design: lower_bound
+n: 200
+d: 40
+s_star: 4
+epsilon: [0.5, 0.9]
+sigma2: 0.5
+seeds: 500
+s: {start: 1, stop: 40}
+solvers: [omp]
+"""
+
+
+@pytest.fixture
+def call(tmp_path):
+    (tmp_path / "sweep.yaml").write_text(SPEC)
+    return lambda line: subprocess.run(
+        [PROGRAM, *line.split()], cwd=tmp_path, capture_output=True, text=True
+    )
+
+
+def test_run_again_and_replay(call, tmp_path):
+    first = call("run sweep.yaml")
+    assert (first.returncode, first.stdout) == (0, "")
+    assert "1,000 trials done" in first.stderr
+    assert "\x1b" not in first.stderr
+    assert "0 trials to compute, 1,000 already stored" in call("run sweep.yaml").stderr
+    assert call("replay sweep.zarr --where epsilon=0.9 --where seed=7 --out t.npz").returncode == 0
+    with np.load(tmp_path / "t.npz") as found:
+        errors = np.linalg.norm(found["estimates"] - found["x"], axis=-1)
+        assert found["A"].shape == (200, 40)
+    stored = open_sweep(tmp_path / "sweep.zarr").l2_error.sel(epsilon=0.9, seed=7)
+    np.testing.assert_allclose(stored, errors, rtol=1e-10)
+
+
+def test_dry_run_writes_nothing_and_foresees_the_size(call, tmp_path):
+    said = call("run sweep.yaml --dry-run").stdout
+    assert re.search(r"trials: +1,000 .*blocks: .*disk size: .*estimated time: ", said, re.DOTALL)
+    assert [file.name for file in tmp_path.iterdir()] == ["sweep.yaml"]
+    call("run sweep.yaml")
+    size = sum(file.stat().st_size for file in (tmp_path / "sweep.zarr").rglob("c.*"))
+    assert float(re.search(r"([\d.]+) MB", said)[1]) == pytest.approx(size / 1e6, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run bad.yaml", "bad.yaml: epsilon must be in [0, 1], not 1.5"),
+        ("run none.yaml", "none.yaml: no such file"),
+        ("run sweep.yaml --store .", "holds something else"),
+        ("run sweep.yaml --store bad.yaml", "is a file"),
+        ("replay none.zarr --out t.npz", "there is no sparsesweep store"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(call, tmp_path, line, message):
+    (tmp_path / "bad.yaml").write_text(SPEC.replace("0.9]", "1.5]"))
+    result = call(line)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["bad.yaml", "sweep.yaml"]
+
+
+def test_a_terminal_gets_a_bar_with_rate_and_time_left(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\ndef f(A, y, s):\n time.sleep(0.01)\n return A[0]"
+    )
+    spec = SPEC.replace("[omp]", "[{call: 'slow.py:f'}]").replace("stop: 40", "stop: 1")
+    (tmp_path / "sweep.yaml").write_text(spec.replace("500", "100"))
+    screen, terminal = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    command = [PROGRAM, "run", "sweep.yaml", "--workers", "1"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=terminal, env=env) as process:
+        os.close(terminal)
+        shown = b""
+        while b"trials done" not in shown:
+            shown += os.read(screen, 65536)
+    os.close(screen)
+    assert process.returncode == 0
+    assert re.search(r"━.* \d+/200 trials, [\d,]+/s, [\d.]+ s left", shown.decode(errors="ignore"))
