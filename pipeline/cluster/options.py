@@ -1,0 +1,58 @@
+"""Checking a profile's options against Dask's classes, and the safe defaults for them."""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from distributed import Scheduler, Security
+
+from sparsesweep.solvers.errors import InputError, unknown
+
+#: Dask insists on opening an HTTP port. It opens on loopback, and is closed at once.
+LOOPBACK_PORT = "127.0.0.1:0"
+PRELOAD = "sparsesweep.pipeline.cluster.preload"
+#: Dask logs a traceback for each lost worker. The keeper says in one line what matters.
+QUIET = logging.CRITICAL
+_NOT_FOR_USERS = {"self", "loop", "asynchronous", "scheduler", "name", "job_cls"}
+
+
+def check_keys(given: Any, *classes: type, also: tuple[str, ...] = ()) -> dict[str, Any]:
+    """`given`, if it holds only keys that the constructors of `classes` take."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"expected `key: value` options for {classes[0].__name__}")
+    valid = {
+        parameter.name
+        for base in (base for cls in classes for base in cls.__mro__[:-1])
+        for parameter in inspect.signature(
+            vars(base).get("__init__", lambda: 0)
+        ).parameters.values()
+        if parameter.kind != parameter.VAR_KEYWORD
+    }
+    valid = valid - _NOT_FOR_USERS | {*also}
+    for key in given.keys() - valid:
+        raise InputError(unknown("key", key, valid))
+    return dict(given)
+
+
+def read_security(given: Any) -> Security | None:
+    """Keys made for this run (true), none (false), or the options of `distributed.Security`."""
+    if isinstance(given, bool):
+        return Security.temporary() if given else None
+    return Security(**check_keys(given, Security, also=Security.__slots__))
+
+
+def scheduler_options(given: Any) -> dict[str, Any]:
+    """The user's options for a scheduler, with no dashboard unless they give it an address."""
+    options = check_keys(given or {}, Scheduler)
+    shown = options.get("dashboard", options.get("dashboard_address") is not None)
+    address = options.get("dashboard_address") or ("127.0.0.1:8787" if shown else LOOPBACK_PORT)
+    return {"port": 0} | options | {"dashboard": shown, "dashboard_address": address}
+
+
+def worker_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's options for a nanny and its worker, with no HTTP port."""
+    preload = given.get("preload") or []
+    preload = [preload] if isinstance(preload, str) else preload
+    defaults = {"dashboard": False, "dashboard_address": LOOPBACK_PORT}
+    return {**defaults, **given, "preload": [*preload, PRELOAD]}
