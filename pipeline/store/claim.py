@@ -6,6 +6,7 @@ at least one sees the other, so no lock is needed from the file system.
 
 import contextlib
 import json
+import os
 import random
 import socket
 import threading
@@ -61,7 +62,8 @@ def describe_holder(record: dict[str, Any]) -> str:
 @contextlib.contextmanager
 def claim(folder: Folder) -> Iterator[str]:
     """Hold the store, and yield the claim's key. Refuse if a live driver holds it."""
-    key, record = f"{CLAIMS}/{uuid.uuid4().hex}", _own_record()
+    run, record = uuid.uuid4().hex, _own_record()
+    key = f"{CLAIMS}/{run}"
     released = threading.Event()
 
     def write() -> None:
@@ -75,27 +77,35 @@ def claim(folder: Folder) -> Iterator[str]:
                 write()
 
     _outwait(folder)
-    folder.make_folders([SCRATCH, CLAIMS, ATTEMPTS])
+    folder.make_folders([CLAIMS, ATTEMPTS])
     renewer = threading.Thread(target=renew, name="sparsesweep-claim", daemon=True)
     try:
         for _ in range(5):
-            write()
-            if holders(folder).keys() <= {key}:
+            folder.fence_in(run)
+            try:
+                write()
+            except FileNotFoundError:  # a rival may have won already, and fenced this one out
+                if not holders(folder):
+                    raise
+            if holders(folder).keys() == {key}:
                 break
             folder.remove([key])
             time.sleep(random.uniform(0, 0.3))
             _outwait(folder)
         else:
             raise InputError(f"{folder} is being claimed by other runs at this moment")
+        folder.fence_out({*folder.names(SCRATCH)} - {run})
         folder.remove({f"{CLAIMS}/{name}" for name in folder.names(CLAIMS)} - {key})
-        folder.remove(f"{SCRATCH}/{name}" for name in folder.names(SCRATCH))
         renewer.start()
         yield key
     finally:
         released.set()
         if renewer.is_alive():
             renewer.join()
-        folder.remove([key])
+        # If the store is out of reach, the fault that ended the run is the one to report.
+        with contextlib.suppress(OSError):
+            folder.remove([key])
+            folder.fence_out([run])
 
 
 def _outwait(folder: Folder) -> None:
@@ -128,10 +138,13 @@ def _birth(process: psutil.Process) -> float:
 
 
 def _machine() -> str:
-    """What process ids are relative to. Containers may share a host name, but not a namespace."""
+    """Where a process id can be looked up.
+
+    Containers may share a host name, but not a namespace, and /proc may hide other users.
+    """
     boot, namespace = Path("/proc/sys/kernel/random/boot_id"), Path("/proc/self/ns/pid")
     if boot.exists() and namespace.exists():
-        return f"{boot.read_text().strip()} {namespace.readlink()}"
+        return f"{boot.read_text().strip()} {namespace.readlink()} {os.getuid()}"
     return socket.gethostname()
 
 

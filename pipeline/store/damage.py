@@ -93,7 +93,9 @@ def _metadata_faults(folder: Folder, manifest: Manifest) -> list[str]:
 def _agrees(found: object, expected: object, key: str = "") -> bool:
     """Equal on what gives chunks their meaning. Versions of Zarr differ in their optional keys."""
     if isinstance(found, dict) and isinstance(expected, dict):
-        shared = found.keys() & expected.keys() - {"attributes"}
+        if key == "attributes":
+            return found.get("_FillValue") == expected.get("_FillValue")
+        needed = {name for name, value in expected.items() if value not in (None, [], {})}
         whole = key != "metadata" or found.keys() == expected.keys()
-        return whole and all(_agrees(found[name], expected[name], name) for name in shared)
+        return whole and all(_agrees(found.get(name), expected[name], name) for name in needed)
     return found == expected

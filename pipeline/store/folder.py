@@ -23,6 +23,7 @@ class Folder:
 
     def __init__(self, root: str) -> None:
         self.root = root
+        self._drafts = SCRATCH
 
     def __str__(self) -> str:
         return self.root
@@ -43,7 +44,7 @@ class Folder:
 
         A `durable` file is flushed to the disk first, since nothing could recompute it.
         """
-        draft, final = f"{self.root}/{SCRATCH}/{uuid.uuid4().hex}", f"{self.root}/{key}"
+        draft, final = f"{self.root}/{self._drafts}/{uuid.uuid4().hex}", f"{self.root}/{key}"
         try:
             with open(draft, "wb") as file:  # noqa: PTH123
                 file.writelines(parts)
@@ -53,12 +54,39 @@ class Folder:
             if replace:
                 os.replace(draft, final)  # noqa: PTH105
                 return
-            with contextlib.suppress(FileExistsError):
-                os.link(draft, final)
-        except BaseException:
+            _link(draft, final)
+        except BaseException as error:
             Path(draft).unlink(missing_ok=True)
+            if isinstance(error, OSError):
+                raise self._unwritten(key, error) from None
             raise
         Path(draft).unlink(missing_ok=True)
+
+    def _unwritten(self, key: str, error: OSError) -> OSError:
+        if isinstance(error, FileNotFoundError) and not Path(self.root, self._drafts).exists():
+            return FileNotFoundError(f"{self} was deleted, or taken over by another run")
+        return type(error)(f"cannot write {self}/{key}: {error.strerror}")
+
+    def fence_in(self, run: str) -> None:
+        """Make writes, from here and from copies of this object, fail once `run` is fenced out.
+
+        They start as drafts in a folder of the run's own, and the last step needs that folder.
+        """
+        self._drafts = f"{SCRATCH}/{run}"
+        self.make_folders([self._drafts])
+
+    def fence_out(self, runs: Iterable[str]) -> None:
+        """End the writes of these runs, and clear away their drafts."""
+        for run in runs:
+            path = Path(self.root, SCRATCH, run)
+            with contextlib.suppress(FileNotFoundError):
+                if not path.is_dir():
+                    path.unlink()
+                    continue
+                # A worker may add a draft while the folder is emptied. A rename shuts it out.
+                with contextlib.suppress(OSError):  # it may need space on a full disk
+                    path = path.rename(path.with_name(uuid.uuid4().hex))
+                shutil.rmtree(path, ignore_errors=True)
 
     def write_many(self, files: dict[str, tuple[Any, ...]]) -> None:
         for key, parts in files.items():
@@ -88,6 +116,20 @@ class Folder:
         return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
 
 
+def _link(draft: str, final: str) -> None:
+    try:
+        os.link(draft, final)
+    except (FileExistsError, FileNotFoundError):
+        if not Path(final).exists():
+            raise
+    except OSError as error:
+        # Some file systems have no links. Only workers of one run can race here.
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        if not Path(final).exists():
+            Path(draft).replace(final)
+
+
 class RemoteFolder(Folder):
     """Objects behind fsspec. Credentials come from fsspec's configuration or the environment."""
 
@@ -110,10 +152,9 @@ class RemoteFolder(Folder):
         """Report a fault of the service, whichever library raised it, as an `OSError`."""
         try:
             yield
-        except (FileNotFoundError, FileExistsError):
-            raise
         except Exception as error:
-            raise OSError(getattr(error, "errno", None) or errno.EIO, f"{self}: {error}") from None
+            kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
+            raise kind(f"{self}: {error}") from None
 
     def read(self, key: str) -> bytes | None:
         with contextlib.suppress(FileNotFoundError), self._reaching():
@@ -141,6 +182,12 @@ class RemoteFolder(Folder):
             if replace or self.read(key) is None:
                 raise
 
+    def fence_in(self, run: str) -> None:
+        """Objects have no drafts, so a worker can only look for its run's claim before it writes."""
+
+    def fence_out(self, runs: Iterable[str]) -> None:
+        pass
+
     def write_many(self, files: dict[str, tuple[Any, ...]]) -> None:
         with self._reaching():
             self._fs.pipe({f"{self._path}/{key}": b"".join(parts) for key, parts in files.items()})
@@ -158,6 +205,9 @@ class RemoteFolder(Folder):
                 self._fs.rm_file(f"{self._path}/{key}")
 
     def make_folders(self, prefixes: Iterable[str]) -> None:
+        # Object stores have no folders, and this would create a bucket whose name was mistyped.
+        if self._fs.async_impl:
+            return
         with self._reaching():
             for prefix in prefixes:
                 self._fs.makedirs(f"{self._path}/{prefix}", exist_ok=True)
@@ -178,4 +228,6 @@ def open_folder(store: Location) -> Folder:
     # Such a URL would be repeated in messages, tracebacks and the scheduler's logs.
     if urlsplit(text).query or ":" in text.partition("://")[2].rpartition("@")[0]:
         raise InputError("the store's URL holds credentials; give them in the environment instead")
+    if "::" in text.partition("://")[0]:
+        raise InputError("a chained URL could serve stale copies of chunks; give the store's own")
     return RemoteFolder(text.rstrip("/"))
