@@ -92,14 +92,14 @@ def correlate_afresh(design: Design, basis: Basis, columns: Candidates, live: in
 
 @step
 def revise_doubts(
-    design: Design, basis: Basis, columns: Candidates, k: int, floor: float, ols: bool
+    design: Design, basis: Basis, columns: Candidates, k: int, live: int, floor: float, ols: bool
 ) -> None:
     """Narrow the doubts: an error in the residual reaches a column only by its orthogonal part."""
     table, squares = columns.table, 0.0
     for target in range(len(basis.outside)):
         squares += _dot(basis.vectors[1 + target], basis.vectors[1 + target])
     of_product = design.rounding * np.sqrt(squares) / floor if floor > 0 else 1.0
-    for p in range(len(design.scale) - k):
+    for p in range(live):
         j = columns.order[p]
         if table[DOUBT, p] == BARRED:
             continue

@@ -1,15 +1,16 @@
 """The columns not yet picked, and which of them scores best.
 
-They fill the first `live` places of a table, so that each step has one column less to update.
-Places past `live` keep valid numbers, and whole lanes may be computed there and ignored.
+They lie in the first `live` places of a table. If it is `compact`, a pick's place goes to the last
+of them, so that each step has one column less to update. Places past `live` keep valid numbers,
+and whole lanes may be computed there and ignored.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.arrays import Floats, Ints, aligned
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import (
     WIDTH,
@@ -18,6 +19,7 @@ from sparsesweep.solvers.lanes import (
     load,
     maximum,
     minimum,
+    padded,
     smallest,
     splat,
     store,
@@ -41,6 +43,25 @@ class Candidates(NamedTuple):
     table: Floats  #: (rows, width)
     order: NDArray[np.uint32]  #: (width,) the column at each place
     place: Ints  #: (d,) the place of each column, or -1 once it is picked
+    compact: bool
+
+
+def blank_candidates(d: int, steps: int, rows: int) -> Candidates:
+    """A table with `rows` rows from `CORR` on."""
+    width = padded(d) | WIDTH  # an odd number of lanes spreads the rows over the cache's sets
+    table = aligned(CORR + rows, width)
+    table.fill(0.0)
+    # Moving columns saves about steps³ operations, and costs d a step to put inputs in order.
+    compact = steps * steps > 16 * d
+    return Candidates(table, np.zeros(width, np.uint32), np.empty(d, np.int64), compact)
+
+
+@inlined
+def arrange(columns: Candidates, values: Floats, row: int, live: int) -> None:
+    """Copy `values`, one for each column, to their places in a row of the table."""
+    out, order = columns.table[row], columns.order
+    for p in range((live + WIDTH - 1) & -WIDTH):
+        out[p] = values[order[p]]
 
 
 @inlined
@@ -58,12 +79,12 @@ def enter_all(columns: Candidates, allowed: Floats, weight: Floats, corr: Floats
         for j in range(d):
             table[CORR + target, j] = corr[target, j]
     for j in range(d, table.shape[1]):
-        table[DOUBT, j] = BARRED
+        table[DOUBT, j], table[CORR, j], table[LEFT, j] = BARRED, 0.0, 1.0
 
 
 @inlined
 def retire(columns: Candidates, p: int, last: int) -> None:
-    """Drop the column at place p, and move the `last` live one there."""
+    """Drop the column at place p, and move the one at `last` there."""
     table, order = columns.table, columns.order
     for row in range(len(table)):
         table[row, np.uintp(p)] = table[row, np.uintp(last)]
@@ -81,19 +102,19 @@ def best_place(columns: Candidates, live: int, targets: int, floor: float, ols: 
     """
     table, width = columns.table, columns.table.shape[1]
     strength = (CORR if targets == 1 else _combine_targets(table, live, targets)) * width
-    zero = best = splat(0.0)
-    for j in range(0, live, WIDTH):
-        corr = absolute(load(table, strength + j))
-        noise = splat(floor) * load(table, DOUBT * width + j)
-        low, high = corr - noise, corr + noise
-        if ols:
+    best = splat(0.0)
+    if ols:
+        for j in range(0, live, WIDTH):
+            low, high = _interval(table, strength, j, floor)
             inverse = splat(1.0) / maximum(load(table, LEFT * width + j), splat(1e-60))
-            low, high = low * absolute(low) * inverse, high * high * inverse
-        else:
+            store(table, HIGH * width + j, high * high * inverse)
+            best = maximum(low * absolute(low) * inverse, best)
+    else:
+        for j in range(0, live, WIDTH):
+            low, high = _interval(table, strength, j, floor)
             weight = load(table, WEIGHT * width + j)
-            low, high = low * weight, high * weight
-        store(table, HIGH * width + j, where_at_least(zero, low, zero, high))
-        best = maximum(low, best)
+            store(table, HIGH * width + j, high * weight)
+            best = maximum(low * weight, best)
     bar = largest(best)
     if bar <= 0.0:
         return -1
@@ -102,6 +123,14 @@ def best_place(columns: Candidates, live: int, targets: int, floor: float, ols: 
         high, label = load(table, HIGH * width + j), load(table, LABEL * width + j)
         first = minimum(where_at_least(high, splat(bar), label, none), first)
     return int(columns.place[np.uintp(smallest(first))])
+
+
+@inlined
+def _interval(table: Floats, strength: int, j: int, floor: float) -> tuple[Any, Any]:
+    """Bounds on the size of a lane's correlations. If one may be 0, so is its upper bound."""
+    corr = absolute(load(table, strength + j))
+    noise = splat(floor) * load(table, DOUBT * table.shape[1] + j)
+    return corr - noise, where_at_least(noise, corr, splat(0.0), corr + noise)
 
 
 @inlined

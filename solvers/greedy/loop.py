@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Bools, Floats, Ints
+from sparsesweep.solvers.greedy.ahead import EMPTY, SLOTS, Ahead, started_row
 from sparsesweep.solvers.greedy.basis import (
     Basis,
     correlate_afresh,
@@ -22,13 +23,15 @@ from sparsesweep.solvers.greedy.candidates import (
     CORR,
     DOUBT,
     LEFT,
+    SCRATCH,
     Candidates,
+    arrange,
     best_place,
     enter_all,
     least_left,
     retire,
 )
-from sparsesweep.solvers.greedy.cholesky import Cholesky, eliminate, take_column
+from sparsesweep.solvers.greedy.cholesky import Cholesky, add_row, take_column
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.triangle import Triangle, amplification, write_coefficients
 from sparsesweep.solvers.jit import inlined, step
@@ -74,6 +77,7 @@ def pursue(
     columns: Candidates,
     factor: Triangle,
     work: Cholesky | None,
+    ahead: Ahead | None,
     basis: Basis | None,
     out: Estimates,
 ) -> int:
@@ -89,7 +93,9 @@ def pursue(
         if basis is not None:
             restart(basis, row, factor)
         picks = out.column[row, 0]
-        k, outcome = _pick_all(design, rule, problems, t, columns, factor, work, basis, picks)
+        k, outcome = _pick_all(
+            design, rule, problems, t, columns, factor, work, ahead, basis, picks
+        )
         if outcome == _UNSURE:
             problems.unsure[t], unsure = k, unsure + 1
         first = 0
@@ -111,16 +117,16 @@ def _pick_all(
     columns: Candidates,
     factor: Triangle,
     work: Cholesky | None,
+    ahead: Ahead | None,
     basis: Basis | None,
     picks: Ints,
 ) -> tuple[int, int]:
     """Fill `picks` for problem t. Return their number, and the outcome of any later level."""
     table, d, targets = columns.table, len(design.scale), len(factor.z)
     steps, settled, floor = problems.gains.shape[1], problems.unsure[t], problems.floor[t]
-    missing = _begin(problems, t, factor, work)
-    k, forced, coarsest = np.intp(0), np.intp(0), 0.0
+    missing = _begin(problems, t, factor, ahead)
+    k, live, forced, coarsest = 0, d, 0, 0.0
     while k < steps and missing != 0:
-        live = d - k
         forced = _next_forced(rule.include, forced, columns)
         if k < settled:
             p = columns.place[picks[k]]
@@ -141,8 +147,9 @@ def _pick_all(
                 return k, _EXHAUSTED
 
         j, left = np.intp(columns.order[p]), table[LEFT, p]
+        last = live - 1 if columns.compact else p
         if work is not None:
-            take_column(work.rows, k, p, live - 1, factor.above[k])
+            take_column(work, k, p, last, factor.above[k])
         if basis is not None:
             left = orthogonalise(design, basis, j, k, factor.above[k])
         shrink = 1 / np.sqrt(max(left, 1e-100))
@@ -170,26 +177,36 @@ def _pick_all(
         floor += np.sqrt(gain) * growth * (design.rounding + grain)
         if missing > 0 and problems.goal[t, j]:
             missing -= 1
-        retire(columns, p, live - 1)
+        retire(columns, p, last)
+        live -= columns.compact
         if k + 1 < steps and missing != 0:
             if work is not None:
-                eliminate(design, work, columns, factor, j, k)
+                row, done = -1, 0
+                if ahead is not None:
+                    row, done = started_row(
+                        design, work, ahead, columns, factor.above[k], j, k, live
+                    )
+                if row < 0 and columns.compact:
+                    row = SCRATCH
+                    arrange(columns, design.gram[j], row, live)
+                sums = design.gram[j] if row < 0 else table[row]
+                add_row(work, columns, factor, sums, done, k, live)
             if basis is not None:
-                correlate_afresh(design, basis, columns, live - 1)
-                revise_doubts(design, basis, columns, k + 1, floor, rule.ols)
+                correlate_afresh(design, basis, columns, live)
+                revise_doubts(design, basis, columns, k + 1, live, floor, rule.ols)
         k += 1
     reached = len(problems.enough) > 0 and _loss(problems, factor, k) <= problems.enough[t]
     return k, _CONVERGED if missing == 0 or reached else _EXHAUSTED
 
 
 @inlined
-def _begin(problems: Problems, t: int, factor: Triangle, work: Cholesky | None) -> int:
+def _begin(problems: Problems, t: int, factor: Triangle, ahead: Ahead | None) -> int:
     """Forget the last problem. Return how many goal columns there are, or -1 without a goal."""
     for i in range(len(factor.probe)):
         factor.probe[i] = 0.0
-    if work is not None:
-        for slot in range(len(work.held)):
-            work.held[slot] = -1
+    if ahead is not None:
+        for slot in range(SLOTS):
+            ahead.held[slot] = EMPTY
     if len(problems.goal) == 0:
         return -1
     count = 0

@@ -6,17 +6,16 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from sparsesweep.solvers.arrays import Floats, Ints, aligned
+from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.errors import InputError
+from sparsesweep.solvers.greedy.ahead import SLOTS, blank_ahead
 from sparsesweep.solvers.greedy.basis import blank_basis
-from sparsesweep.solvers.greedy.candidates import CORR, Candidates
-from sparsesweep.solvers.greedy.cholesky import AHEAD_ENTRIES, SLOTS, Cholesky
+from sparsesweep.solvers.greedy.candidates import blank_candidates
+from sparsesweep.solvers.greedy.cholesky import blank_cholesky
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.loop import Problems, Rule, pursue
-from sparsesweep.solvers.greedy.products import GROUP
-from sparsesweep.solvers.greedy.triangle import Triangle
-from sparsesweep.solvers.lanes import WIDTH, padded
+from sparsesweep.solvers.greedy.triangle import blank_triangle
 from sparsesweep.solvers.path import Path
 
 Indices = tuple[NonNegativeInt, ...]
@@ -86,42 +85,9 @@ def greedy_path(
         gains=np.zeros((m, steps)),
     )
     out = Path.blank(batch, levels, steps, nested=True).estimates
-    work = _blank_cholesky(design, steps)
-    room = _blank_candidates(d, targets + len(work.held)), _blank_triangle(steps, targets)
-    if pursue(design, rule, problems, levels, *room, work, None, out):
-        del work
-        basis = blank_basis(batch.y, d, steps, targets)
-        pursue(design, rule, problems, levels, *room, None, basis, out)
+    ahead = blank_ahead(design, steps)
+    columns = blank_candidates(d, steps, targets + (0 if ahead is None else SLOTS))
+    job = design, rule, problems, levels, columns, blank_triangle(steps, targets)
+    if pursue(*job, blank_cholesky(d, steps), ahead, None, out):
+        pursue(*job, None, None, blank_basis(batch.y, d, steps, targets), out)
     return Path(out, design.scale, nested=True), problems.gains
-
-
-def _blank_candidates(d: int, rows: int) -> Candidates:
-    # Kernels read four lanes at a time. A fifth keeps the rows out of one another's cache sets.
-    width = d + -d % (4 * WIDTH) + WIDTH
-    table = aligned(CORR + rows, width)
-    table.fill(0.0)
-    return Candidates(table, np.zeros(width, np.uint32), np.empty(d, np.int64))
-
-
-def _blank_triangle(steps: int, targets: int) -> Triangle:
-    size = padded(steps)
-    shrink, probe, z = np.zeros(size), np.zeros(size), np.zeros((targets, size))
-    loss, x = np.empty((targets, size + 1)), aligned(size + 1, WIDTH)
-    return Triangle(np.zeros((size, size)), shrink, probe, z, loss, x)
-
-
-def _blank_cholesky(design: Design, steps: int) -> Cholesky:
-    d, n = design.data.shape if design.transposed else design.data.shape[::-1]
-    on_demand = len(design.gram) == 0
-    slots = SLOTS if on_demand or steps * d >= AHEAD_ENTRIES else 0
-    # An odd depth, again for the cache.
-    panels, depth = -(-d // (4 * WIDTH)) * 4, steps | 1
-    return Cholesky(
-        rows=aligned(panels * depth, WIDTH).reshape(panels, depth, WIDTH),
-        held=np.empty(slots, np.int64),
-        depth=np.empty(slots, np.int64),
-        group=np.empty((2, GROUP), np.int64),
-        weights=np.empty((GROUP, steps)),
-        vectors=np.empty((GROUP, padded(n) if on_demand else 0)),
-        products=np.empty((GROUP, d if on_demand else 0)),
-    )

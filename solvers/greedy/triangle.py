@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.solvers.arrays import Floats, aligned
 from sparsesweep.solvers.jit import inlined, step
-from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, store, total, where_at_least
+from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total, where_at_least
 from sparsesweep.solvers.path import Estimates
 
 #: A loss from ‖y‖² − ‖z‖² errs by about eps·‖x‖², so it is withheld past this ‖x‖²/‖y‖².
@@ -21,7 +21,18 @@ class Triangle(NamedTuple):
     probe: Floats  #: (steps,) see `amplification`
     z: Floats  #: (targets, steps) Qᵀy
     loss: Floats  #: (targets, steps + 1) after each number of picks
-    x: Floats  #: (steps + 1, lanes) room for the coefficients of several levels
+    x: Floats  #: ((steps + 1)·lanes,) room for the coefficients of several levels
+
+
+def blank_triangle(steps: int, targets: int) -> Triangle:
+    """Room for `steps` picks."""
+    size = padded(steps)
+    above = aligned(size, size)
+    above.fill(0.0)
+    shrink, probe, z = np.zeros(size), np.zeros(size), np.zeros((targets, size))
+    return Triangle(
+        above, shrink, probe, z, np.empty((targets, size + 1)), aligned(size + 1, WIDTH).ravel()
+    )
 
 
 @inlined
@@ -44,17 +55,17 @@ def amplification(factor: Triangle, k: int, shrink: float) -> float:
 @step
 def write_coefficients(factor: Triangle, target: int, first: int, out: Estimates, t: int) -> None:
     """Fill the coefficients and losses of row t, for the levels from `first` on."""
-    x, spare, levels = factor.x, len(factor.x) - 1, out.size.shape[1]
+    x, spare, levels = factor.x, len(factor.x) - WIDTH, out.size.shape[1]
     for start in range(first, levels, WIDTH):
         count = min(WIDTH, levels - start)
         for lane in range(WIDTH):
-            x[spare, lane] = out.size[t, start + lane] if lane < count else 0
+            x[spare + lane] = out.size[t, start + lane] if lane < count else 0
         _back_substitute(factor, factor.z[target], out.size[t, start + count - 1])
         for lane in range(count):
-            size, coef = out.size[t, start + lane], out.coef[t, start + lane]
+            size, coef, solved = out.size[t, start + lane], out.coef[t, start + lane], x[lane:]
             for i in range(size):
-                coef[i] = x[i, lane]
-            sound = x[spare, lane] <= CANCELLATION * factor.loss[target, 0]
+                coef[i] = solved[i * WIDTH]
+            sound = x[spare + lane] <= CANCELLATION * factor.loss[target, 0]
             out.loss[t, start + lane] = max(factor.loss[target, size], 0.0) if sound else np.nan
 
 
@@ -62,11 +73,11 @@ def write_coefficients(factor: Triangle, target: int, first: int, out: Estimates
 def _back_substitute(factor: Triangle, z: Floats, most: int) -> None:
     """Solve Rx = z with a level in each lane, four rows at a time.
 
-    The last row of x holds the levels' sizes, and is left holding their ‖x‖². Past its size a lane
+    The end of x holds the levels' sizes, and is left holding their ‖x‖². Past its size a lane
     holds zeros, which add nothing: no level's rounding depends on the others.
     """
     above, shrink, x = factor.above, factor.shrink, factor.x
-    spare, zero = (len(x) - 1) * WIDTH, splat(0.0)
+    spare, zero = len(x) - WIDTH, splat(0.0)
     sizes, squares = load(x, spare), zero
     top = (most + 3) // 4 * 4
     for i in range(top - 4, -1, -4):
