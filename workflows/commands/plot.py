@@ -5,12 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
+from sparsesweep.workflows.commands.options import Cluster, ClusterFile, Store
 from sparsesweep.workflows.commands.reading import (
-    Cluster,
-    ClusterFile,
     Confidence,
     MetricName,
-    Store,
     SuccessTol,
     Where,
     selected,

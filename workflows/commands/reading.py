@@ -10,7 +10,6 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     import xarray as xr
 
-Store = Annotated[str, Argument(metavar="STORE", help="The store's path or URL.")]
 MetricName = Annotated[
     str, Argument(metavar="METRIC", help="Such as s_hat, recovered, success or prediction_error.")
 ]
@@ -23,10 +22,6 @@ Where = Annotated[
 ]
 Confidence = Annotated[float, Option(help="The level of the intervals.")]
 SuccessTol = Annotated[float, Option(help="The relative error under which a trial is a success.")]
-Cluster = Annotated[
-    str | None, Option(metavar="NAME", help="Read on this profile of the cluster file.")
-]
-ClusterFile = Annotated[Path | None, Option(metavar="FILE", help="The file of cluster profiles.")]
 
 
 @contextmanager

@@ -7,10 +7,8 @@ from urllib.parse import urlsplit
 from typer import Option
 
 from sparsesweep.solvers.errors import InputError
+from sparsesweep.workflows.commands.options import Cluster, ClusterFile, Store
 from sparsesweep.workflows.commands.reading import (
-    Cluster,
-    ClusterFile,
-    Store,
     SuccessTol,
     selected,
 )

@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from sparsesweep.pipeline import plot, read_failures
+from sparsesweep.pipeline import plot, read_failures, survey
 from sparsesweep.pipeline.analysis.plots.style import save
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.status import Status
@@ -21,15 +21,19 @@ _MOST_FAILURES = 50
 @dataclass(frozen=True)
 class Picture:
     caption: str
-    url: str  #: a data URL, so that the page needs no other file
+    png: bytes
     width: int  #: in CSS pixels
 
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":
         file = BytesIO()
         save(figure, file, format="png")
-        url = "data:image/png;base64," + b64encode(file.getvalue()).decode()
-        return cls(caption, url, round(120 * figure.get_figwidth()))
+        return cls(caption, file.getvalue(), round(120 * figure.get_figwidth()))
+
+    @property
+    def url(self) -> str:
+        """The picture itself, so that the page needs no other file."""
+        return "data:image/png;base64," + b64encode(self.png).decode()
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,8 @@ def record(name: str, store: str, ds: xr.Dataset) -> Record:
             settings[key] = _some(sorted(set(ds[key].values.ravel().tolist())))
     provenance = {"root seed": ds.attrs["root_seed"], **json.loads(ds.attrs["versions"])}
     provenance |= {f"hash of {key}": value for key, value in json.loads(ds.attrs["hashes"]).items()}
-    left_out = len(failures) - len(listed)
-    return Record(name, settings, _trials(ds), listed, left_out, provenance, ds.attrs["spec"])
+    trials, left_out = survey(store).counts, len(failures) - len(listed)
+    return Record(name, settings, trials, listed, left_out, provenance, ds.attrs["spec"])
 
 
 def main_pictures(ds: xr.Dataset) -> list[Picture]:
@@ -89,16 +93,6 @@ def main_pictures(ds: xr.Dataset) -> list[Picture]:
     meanings = {name: metric.meaning for name, metric in METRICS.items()}
     meanings["success"] = f"the relative error is under {ds.attrs['success_tol']:g}"
     return [Picture.of(plot(ds, name, max_panels=9), f"{name}: {meanings[name]}") for name in names]
-
-
-def _trials(ds: xr.Dataset) -> dict[str, dict[str, int]]:
-    others = [dim for dim in ds["status"].dims if dim != "solver"]
-    counts = {code.name.lower(): (ds["status"] == code.value).sum(others) for code in Status}
-    table = xr.Dataset(counts).compute()
-    return {
-        str(label): {name: int(table[name][row]) for name in counts}
-        for row, label in enumerate(table["solver"].values)
-    }
 
 
 def _some(values: list[Any]) -> str:

@@ -1,0 +1,1 @@
+"""The shipped studies: ordinary specs, the figures drawn from them, and the claims they test."""

@@ -1,0 +1,115 @@
+"""Accelerated against plain IHT."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from sparsesweep import solvers
+from sparsesweep.pipeline import difference, summarize
+from sparsesweep.pipeline.analysis.plots import marks, style
+from sparsesweep.solvers.arrays import Floats
+from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.workflows.report.findings import Finding
+from sparsesweep.workflows.studies.study import Drawing, Study, Sweep, Sweeps
+from sparsesweep.workflows.studies.verdicts import always, below, interval, share, tally
+
+NAMES = {"iht": "plain", "accelerated_iht": "accelerated"}
+#: The level, iterations and number of seeds at which the loss is followed step by step.
+LEVEL, STEPS, REPLAYS = 30, 3000, 8
+
+
+def _runs(sweep: Sweep) -> list[xr.Dataset]:
+    """The trials on a budget, then those run to convergence. `train_loss` becomes ‖Ax̂ − y‖."""
+    ds = sweep.ds.assign(train_loss=np.sqrt(sweep.ds.n * sweep.ds.train_loss))
+    return [
+        ds.sel(solver=[f"{name}(max_iter={budget:.0f})" for name in NAMES]).assign_coords(
+            solver=list(NAMES.values())
+        )
+        for budget in np.unique(ds.max_iter)
+    ]
+
+
+def _losses(sweep: Sweep, seed: int) -> list[Floats]:
+    """‖Ax − y‖ after each iteration of each solver, on one replayed problem."""
+    trial = sweep.replay(seed=seed, solver="iht(max_iter=100)", s=LEVEL)
+    options = {"step": "spectral", "max_iter": STEPS, "history": True}
+    fits = [getattr(solvers, name)(trial["A"], trial["y"], LEVEL, **options) for name in NAMES]
+    return [np.sqrt(fit.losses) for fit in fits]
+
+
+def _noise_norm(ds: xr.Dataset) -> float:
+    return float(np.sqrt(ds.n * ds.sigma2))
+
+
+def draw(sweeps: Sweeps) -> Figure:
+    sweep = sweeps["acceleration"]
+    figure, axes = style.panels(3, sharey=True)
+    results = [summarize(run, "train_loss") for run in _runs(sweep)]
+    titles = ["(a) after 100 iterations", "(b) at convergence", f"(c) one trial, $s$ = {LEVEL}"]
+    for index, (name, losses) in enumerate(zip(NAMES.values(), _losses(sweep, 0), strict=True)):
+        for ax, result in zip(axes, results, strict=False):
+            look = marks.series_style(index)
+            marks.draw_curve(ax, result.s, result.sel(solver=name), label=name, **look)
+            ax.set_xlabel(style.axis_label("s"))
+        axes[2].plot(np.arange(1, len(losses) + 1), losses, color=style.COLOURS[index])
+    for ax, title in zip(axes, titles, strict=True):
+        ax.axhline(_noise_norm(sweep.ds), color="0.4", ls="--", lw=0.8, label=r"$\sigma\sqrt{n}$")
+        ax.set_title(title, loc="left")
+    axes[0].set(ylabel=r"$\|A\hat{x} - y\|$", ylim=(0, None))
+    axes[0].legend()
+    axes[2].set(xscale="log", xlabel="iteration")
+    marks.add_footnote(figure, [marks.count_note(*results), "Bands: 95%."])
+    return figure
+
+
+def claims(sweeps: Sweeps) -> Iterator[Finding]:
+    sweep = sweeps["acceleration"]
+    early, late = _runs(sweep)
+    gap = difference(late, "train_loss", "accelerated", "plain")
+    yield Finding(
+        "At convergence, accelerated IHT has a lower error ‖Ax̂ − y‖ than plain IHT at every level.",
+        f"{_gaps(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
+        below(gap, 0),
+    )
+    # A run that never gets there counts as one level later than the last.
+    reached = late.s.where(late.train_loss < _noise_norm(late), late.s[-1] + 1).min("s")
+    sooner = difference(late.assign(s_hat=reached), "s_hat", "accelerated", "plain")
+    yield Finding(
+        "Its error dips under the norm of the noise at a smaller level.",
+        f"The first such level, accelerated minus plain: {interval(sooner)}",
+        below(sooner, 0),
+    )
+    gap = difference(early, "train_loss", "accelerated", "plain")
+    yield Finding("It converges faster.", f"After 100 iterations: {_gaps(gap)}", below(gap, 0))
+    seeds = range(min(REPLAYS, sweep.ds.sizes["seed"]))
+    rises = np.array(
+        [[(np.diff(run) > 1e-9 * run[1:]).any() for run in _losses(sweep, seed)] for seed in seeds]
+    )
+    yield Finding(
+        "Its error oscillates, as under Nesterov's method for convex problems.",
+        f"At s = {LEVEL} the error rises at some step in {share(rises[:, 1])} replayed runs; "
+        f"for plain IHT, in {tally(rises[:, 0])}",
+        always(rises[:, 1]),
+    )
+
+
+def _gaps(gap: xr.Dataset) -> str:
+    ends = [gap.sel(s=level) for level in (gap["mean"].idxmin(), gap["mean"].idxmax())]
+    listed = " to ".join(f"{interval(end, digits=2)} at s = {end.s.item()}" for end in ends)
+    return f"accelerated minus plain runs from {listed}"
+
+
+ACCELERATION = Study(
+    "Accelerated against plain IHT",
+    {"acceleration": 4},
+    {
+        "acceleration": Drawing(
+            draw,
+            "n = 500, d = 1000, Σᵢⱼ = 0.9^|i−j|, 15 entries of ±1, σ² = 1, and a step of 1/λmax. "
+            "The source does not give its setting.",
+        )
+    },
+    claims,
+)

@@ -1,0 +1,78 @@
+"""Running studies into a folder: their specs, stores and figures, and one report."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sparsesweep.pipeline import run
+from sparsesweep.pipeline.analysis.plots.style import paper_style, save
+from sparsesweep.pipeline.messages import say
+from sparsesweep.pipeline.status import Status
+from sparsesweep.solvers.errors import InputError, unknown
+from sparsesweep.workflows.report.content import Picture, Section, record
+from sparsesweep.workflows.report.page import write_page
+from sparsesweep.workflows.studies.study import Study, Sweep, Sweeps
+from sparsesweep.workflows.studies.table import DEFAULT, STUDIES
+from sparsesweep.workflows.studies.verdicts import RULES
+
+_SEEDS = re.compile(r"^seeds: \d+$", re.MULTILINE)
+_SOURCES = (
+    "The claims are from the first author's overview of Somani, Gupta, Jain and Netrapalli, "
+    "“Support Recovery for Orthogonal Matching Pursuit: Upper and Lower bounds” (NeurIPS 2018), "
+    "and from the fastcan package's comparison with OLS and OMP. "
+)
+_QUICK = " This was a quick run, with few seeds, so more claims are left inconclusive."
+
+
+def run_studies(names: Sequence[str], out: Path, *, quick: bool = False) -> Iterator[Path]:
+    """Run the studies named, or all but the demo, and yield each figure and then the report."""
+    for name in names:
+        if name.lower() not in STUDIES:
+            raise InputError(unknown("study", name, STUDIES))
+    studies = [STUDIES[name] for name in dict.fromkeys(map(str.lower, names or DEFAULT))]
+    for study in studies:
+        for spec, seeds in study.specs.items():
+            _copy_spec(spec, out, seeds if quick else None)
+    sections, findings = [], []
+    for study in studies:
+        sweeps = {spec: _run(spec, out) for spec in study.specs}
+        records = [record(spec, sweep.store, sweep.ds) for spec, sweep in sweeps.items()]
+        sections.append(Section(study.title, _draw(study, sweeps, out), records))
+        findings += [(study.title, finding) for finding in study.claims(sweeps)]
+        yield from (out / f"{name}.png" for name in study.figures)
+    page = out / "report.html"
+    write_page(page, "Reproduced results", sections, findings, _SOURCES + RULES + _QUICK * quick)
+    yield page
+
+
+def _copy_spec(name: str, out: Path, seeds: int | None) -> None:
+    text = Path(__file__).with_name(f"{name}.yaml").read_text(encoding="utf-8")
+    copy = out / f"{name}.yaml"
+    if copy.exists() and _SEEDS.sub("", copy.read_text("utf-8", "replace")) != _SEEDS.sub("", text):
+        raise InputError(
+            f"{copy} is not the shipped spec, and would be lost; move it, or change --out"
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    copy.write_text(_SEEDS.sub(f"seeds: {seeds}", text) if seeds else text, encoding="utf-8")
+
+
+def _run(name: str, out: Path) -> Sweep:
+    say(f"{out / name}.yaml")
+    store = str(out / f"{name}.zarr")
+    ds = run(out / f"{name}.yaml", store).load()
+    if ds.status.isin([Status.FAILED, Status.PENDING]).any():
+        raise InputError(
+            f"{store} has failed trials, so no verdict can rest on it; run again to retry them"
+        )
+    return Sweep(store, ds)
+
+
+@paper_style()
+def _draw(study: Study, sweeps: Sweeps, out: Path) -> list[Picture]:
+    pictures = []
+    for name, (draw, caption) in study.figures.items():
+        figure = draw(sweeps)
+        pictures.append(Picture.of(figure, caption))
+        (out / f"{name}.png").write_bytes(pictures[-1].png)
+        save(figure, out / f"{name}.pdf")
+    return pictures
