@@ -17,3 +17,23 @@ def lower_bound_matrix(epsilon, d, s_star):
     Q = np.linalg.qr(np.random.default_rng(0).standard_normal((d, d)))[0]
     u = Q[:, :s_star].sum(axis=1, keepdims=True) / np.sqrt(s_star)
     return np.hstack([Q[:, :s_star], np.sqrt(1 - epsilon) * u + np.sqrt(epsilon) * Q[:, s_star:]])
+
+
+def unit_columns(A):
+    norms = np.linalg.norm(A, axis=0)
+    return A / np.where(norms, norms, 1)
+
+
+def awkward_matrix(seed):
+    """A small random matrix, tall or wide, of one of six kinds in turn."""
+    rng = np.random.default_rng(seed)
+    n, d = rng.choice([4, 6, 7, 30]), rng.integers(7, 10)
+    A = rng.standard_normal((n, d))
+    return [
+        A,
+        A * rng.uniform(0.1, 10, d),
+        A + 2 * rng.standard_normal((n, 1)),
+        np.sign(A),
+        A * (rng.random((n, d)) < 0.4),
+        np.column_stack([A[:, 1:], A[:, 1] - 2 * A[:, 3]]),
+    ][seed % 6]

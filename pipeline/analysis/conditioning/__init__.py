@@ -1,0 +1,1 @@
+"""How hard a matrix is for sparse recovery. Every answer is exact, or a proven bracket."""
