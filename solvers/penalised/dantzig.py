@@ -68,7 +68,7 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     count = int(np.searchsorted(levels, problems.rank))
     if count:
         early = trail._replace(levels=levels[:count])
-        follow_all(_follow, blank_simplex, problems, early)
+        follow_all(_follow_from, blank_simplex, problems, early)
         polish_ends(problems, early)
     if count < len(levels):
         ends = lasso.solve(batch, levels[count:], normalize=normalize)
@@ -79,6 +79,13 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
 
 
 @step
+def _follow_from(problems: Problems, trail: Trail, simplex: Simplex, first: int) -> int:
+    while first < len(problems.energy) and _follow(problems, trail, simplex, first):
+        first += 1
+    return first
+
+
+@part
 def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
     """Follow the path of problem t. Returns False if the basis has too little room."""
     basis, segment, point, weight = simplex.basis, simplex.segment, simplex.point, problems.weight

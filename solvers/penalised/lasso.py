@@ -9,6 +9,7 @@ from sparsesweep.solvers.arrays import EPS, Ints
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.path import Path
+from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import assign, gram_row, load_column
 from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
 from sparsesweep.solvers.penalised.tableau import (
@@ -65,11 +66,18 @@ def lasso(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
         normalize: penalise the coefficients of unit-norm columns, or else those of A as given.
     """
     problems, trail, path = prepare(batch, levels, normalize)
-    follow_all(_follow, blank_tableau, problems, trail)
+    follow_all(_follow_from, blank_tableau, problems, trail)
     return path
 
 
 @step
+def _follow_from(problems: Problems, trail: Trail, tableau: Tableau, first: int) -> int:
+    while first < len(problems.energy) and _follow(problems, trail, tableau, first):
+        first += 1
+    return first
+
+
+@part
 def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
     """Follow the path of problem t. Returns False if the tableau has too few rows."""
     segment, point = tableau.segment, tableau.point
@@ -105,8 +113,9 @@ def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
             else:
                 norm, growth = np.sqrt(pivot), max(growth, squares / pivot)
         if low < lam:
-            grown = support_between(segment, active, lam, low, zero)
-            level = record_below(trail, t, level, grown, point, size, lam, steps)
+            if k > trail.levels[level]:
+                grown = support_between(segment, active, lam, low, zero)
+                level = record_below(trail, t, level, grown, point, size, lam, steps)
             size, lam = point_at(segment, active, active, low, zero, point), low
         if j < 0 or level == len(trail.levels):
             break

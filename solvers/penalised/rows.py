@@ -1,8 +1,7 @@
 """Stacks of rows with an entry for each column of A, and sums of them."""
 
-import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.solvers.arrays import Floats, aligned
 from sparsesweep.solvers.columns import correlate
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
 from sparsesweep.solvers.matrix import Columns
@@ -13,10 +12,14 @@ from sparsesweep.solvers.penalised.trail import Problems
 def row_stack(count: int, d: int) -> Floats:
     """Room for `count` rows, each starting on a cache line."""
     # An odd number of lines to a row keeps the rows out of one another's cache sets.
-    stride = padded(d) | WIDTH
-    room = np.zeros(count * stride + WIDTH)
-    start = -(room.ctypes.data // room.itemsize) % WIDTH
-    return room[start : start + count * stride].reshape(count, stride)
+    rows = aligned(count, padded(d) | WIDTH)
+    rows.fill(0.0)
+    return rows
+
+
+def zero_lines(count: int, d: int) -> list[Floats]:
+    """Separate rows of d zeros, padded to whole lanes."""
+    return [row[: padded(d)] for row in row_stack(count, d)]
 
 
 @part

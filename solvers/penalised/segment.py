@@ -7,8 +7,6 @@ coefficient, which must keep that sign, and ``bound[j]`` is 0.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.lanes import (
     WIDTH,
@@ -16,13 +14,12 @@ from sparsesweep.solvers.lanes import (
     largest,
     load,
     maximum,
-    padded,
     splat,
     store,
     where_at_least,
 )
 from sparsesweep.solvers.penalised.jit import part
-from sparsesweep.solvers.penalised.rows import assign
+from sparsesweep.solvers.penalised.rows import assign, zero_lines
 from sparsesweep.solvers.penalised.trail import TIE, Point
 
 
@@ -38,7 +35,7 @@ class Segment(NamedTuple):
 
 def blank_segment(size: int) -> Segment:
     """A segment that watches this many values."""
-    return Segment(*np.zeros((5, padded(size))))
+    return Segment(*zero_lines(5, size))
 
 
 @part

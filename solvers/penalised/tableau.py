@@ -18,6 +18,7 @@ from sparsesweep.solvers.penalised.rows import (
     gram_row,
     row_stack,
     subtract_rows,
+    zero_lines,
 )
 from sparsesweep.solvers.penalised.segment import Segment, blank_segment
 from sparsesweep.solvers.penalised.trail import Point, Problems, blank_point
@@ -39,7 +40,7 @@ class Tableau(NamedTuple):
 def blank_tableau(room: int, n: int, d: int) -> Tableau:
     """A tableau for at most `room` active columns out of d."""
     segment = blank_segment(d)
-    line, spare = np.zeros((2, len(segment.base)))
+    line, spare = zero_lines(2, d)
     active, weights = np.zeros(room, np.int64), np.zeros(room)
     rows, part = row_stack(room, d), np.empty(n)
     return Tableau(rows, active, weights, line, spare, part, segment, blank_point(room))

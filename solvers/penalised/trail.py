@@ -75,16 +75,17 @@ def prepare(batch: Batch, levels: Ints, normalize: bool) -> tuple[Problems, Trai
 
 
 def follow_all(
-    follow: Callable[..., bool], blank: Callable[..., Any], problems: Problems, trail: Trail
+    follow: Callable[..., int], blank: Callable[..., Any], problems: Problems, trail: Trail
 ) -> None:
-    """Run a homotopy on every problem, with more room whenever a tie outgrows its work space."""
+    """Run a homotopy on every problem, with more room whenever a tie outgrows its work space.
+
+    `follow(problems, trail, work, first)` returns the first problem that it could not finish.
+    """
     (count, d), n = problems.corr.shape, len(problems.vector)
-    room = min(int(trail.levels.max(initial=0)) + SPARE_ROWS, problems.rank + 1)
-    work = blank(room, n, d)
-    for t in range(count):
-        while not follow(problems, trail, work, t):
-            room = min(2 * room, problems.rank + 1)
-            work = blank(room, n, d)
+    done, room = 0, int(trail.levels.max(initial=0)) + SPARE_ROWS
+    while done < count:
+        done = follow(problems, trail, blank(min(room, problems.rank + 1), n, d), done)
+        room *= 2
 
 
 @part
