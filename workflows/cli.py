@@ -15,6 +15,7 @@ from sparsesweep.workflows.commands.replay import replay
 from sparsesweep.workflows.commands.report import report
 from sparsesweep.workflows.commands.reproduce import reproduce
 from sparsesweep.workflows.commands.run import run
+from sparsesweep.workflows.commands.solve import solve
 from sparsesweep.workflows.commands.status import status
 from sparsesweep.workflows.commands.verify import verify
 
@@ -31,7 +32,7 @@ def sparsesweep() -> None:
     """Find out when a sparse solver recovers the signal."""
 
 
-for command in (run, status, verify, query, plot, report, replay, reproduce):
+for command in (run, status, verify, query, plot, report, replay, reproduce, solve):
     app.command()(command)
 
 
