@@ -9,6 +9,7 @@ import typer
 
 from sparsesweep.pipeline.messages import say
 from sparsesweep.solvers.errors import InputError
+from sparsesweep.workflows.commands.diagnose import diagnose
 from sparsesweep.workflows.commands.plot import plot
 from sparsesweep.workflows.commands.query import query
 from sparsesweep.workflows.commands.replay import replay
@@ -32,7 +33,7 @@ def sparsesweep() -> None:
     """Find out when a sparse solver recovers the signal."""
 
 
-for command in (run, status, verify, query, plot, report, replay, reproduce, solve):
+for command in (run, status, verify, query, plot, report, replay, reproduce, solve, diagnose):
     app.command()(command)
 
 
