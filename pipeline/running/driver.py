@@ -27,7 +27,7 @@ from sparsesweep.pipeline.store.extension import (
     with_versions,
 )
 from sparsesweep.pipeline.store.folder import Folder
-from sparsesweep.pipeline.store.manifest import Manifest
+from sparsesweep.pipeline.store.manifest import ROOT, SPARE_ROOT, Manifest
 from sparsesweep.pipeline.store.matrix import load_matrix, save_matrix
 from sparsesweep.pipeline.store.reader import with_remedy
 from sparsesweep.pipeline.store.survey import asked, reader_for, written
@@ -103,7 +103,7 @@ def drive(spec: Spec, folder: Folder, where: Where) -> tuple[Manifest, Tally]:
         keep_matrix(spec, folder)
         if plan.cells:
             manifest = with_versions(manifest)
-        if manifest != old:
+        if manifest != old or folder.read(SPARE_ROOT) != folder.read(ROOT):
             from sparsesweep.pipeline.store.metadata import commit
 
             require_claim(folder, key)

@@ -11,11 +11,13 @@ from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.problems.parameters import Point
 from sparsesweep.pipeline.spec.export import spec_text
 from sparsesweep.pipeline.spec.grid import Extent, Grid
-from sparsesweep.pipeline.store.folder import Folder
+from sparsesweep.pipeline.store.folder import SIDE, Folder
 from sparsesweep.solvers.errors import InputError
 
 FORMAT_VERSION = 1
 ROOT = "zarr.json"
+#: A copy of the root, written as a commit starts. It differs if the commit was cut short.
+SPARE_ROOT = f"{SIDE}/root.json"
 #: A cell is one chunk of every variable: (solver, an index on each parameter, chunk of seeds).
 Cell = tuple[int, ...]
 
@@ -118,9 +120,9 @@ def attributes(manifest: Manifest) -> dict[str, Any]:
     return provenance(manifest.grid, manifest.versions) | sealed
 
 
-def find_manifest(folder: Folder) -> Manifest | None:
+def find_manifest(folder: Folder, key: str = ROOT) -> Manifest | None:
     """The manifest, or None if the folder has no Zarr metadata."""
-    if (root := folder.read(ROOT)) is None:
+    if (root := folder.read(key)) is None:
         return None
     try:
         attrs = json.loads(root)["attributes"]
@@ -130,7 +132,7 @@ def find_manifest(folder: Folder) -> Manifest | None:
     if version != FORMAT_VERSION:
         raise InputError(f"{folder} has store format {version}; upgrade sparsesweep to open it")
     if hashlib.sha256(text.encode()).hexdigest() != digest:
-        raise InputError(f"{folder}/{ROOT} is damaged: it fails its checksum")
+        raise InputError(f"{folder}/{key} is damaged; `sparsesweep verify --repair` restores it")
     return Manifest.model_validate_json(text)
 
 

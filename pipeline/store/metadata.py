@@ -13,7 +13,7 @@ from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.store.chunks import ZSTD_LEVEL, encoding
 from sparsesweep.pipeline.store.coordinates import coordinates, dimensions
 from sparsesweep.pipeline.store.folder import SIDE, Folder
-from sparsesweep.pipeline.store.manifest import ROOT, Manifest, attributes
+from sparsesweep.pipeline.store.manifest import ROOT, SPARE_ROOT, Manifest, attributes
 
 # One flat folder a variable: nested keys would cost several folders for each grid point.
 _KEYS: Any = {"name": "default", "separator": "."}
@@ -51,6 +51,7 @@ def commit(folder: Folder, manifest: Manifest) -> None:
     files = metadata_files(manifest)
     root = files.pop(ROOT)
     folder.make_folders({key.partition("/")[0] for key in files})
+    folder.write(SPARE_ROOT, root, durable=True)
     folder.write_many({key: (data,) for key, data in files.items()})
     folder.write(ROOT, root, durable=True)
 
