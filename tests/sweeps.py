@@ -49,7 +49,7 @@ def plain_metrics(A, y, x, estimate, picked=None):
 
 
 def assert_stored(trial, A, y, x, estimates, picks=None):
-    """The stored `trial` (over s) has the metrics of `estimates` (s, d), on the supports `picks`."""
+    """`trial` (over s) has the metrics of `estimates` (s, d), with supports `picks`."""
     picks = picks or [None] * len(estimates)
     plain = [plain_metrics(A, y, x, *level) for level in zip(estimates, picks, strict=True)]
     for name in plain[0]:

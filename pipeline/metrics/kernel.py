@@ -60,15 +60,23 @@ class Scores(NamedTuple):
 
 @kernel
 def count_hits(
-    found: Estimates, nested: bool, weight: Floats, support: Ints, hits: Counts, sizes: Counts
+    found: Estimates,
+    nested: bool,
+    weight: Floats,
+    support: Ints,
+    levels: Ints,
+    hits: Counts,
+    sizes: Counts,
+    s_hat: Counts,
 ) -> None:
-    """The size of each support, and how many true columns it holds."""
+    """The size of each support, the true columns in it, and the first level that has all."""
     is_true = np.zeros(len(weight), np.bool_)
     chosen = np.empty(found.column.shape[2], np.int64)
     for t in range(len(support)):
         _mark(is_true, support[t], True)
         size = count = 0
-        for level in range(found.size.shape[1]):
+        s_hat[t] = -1
+        for level in range(len(levels)):
             end = found.size[t, level]
             if nested:
                 for k in range(size, end):
@@ -81,6 +89,8 @@ def count_hits(
                     count += is_true[chosen[k]]
             diverged = found.outcome[t, level] == _DIVERGED
             hits[t, level], sizes[t, level] = (0, 0) if diverged else (count, size)
+            if s_hat[t] < 0 and hits[t, level] == support.shape[1]:
+                s_hat[t] = levels[level]
         _mark(is_true, support[t], False)
 
 

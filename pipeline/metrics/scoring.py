@@ -17,6 +17,7 @@ from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Path
 
+_IMPOSSIBLE = int(Outcome.IMPOSSIBLE)
 _ERRORS = frozenset(Scores._fields[2:])
 
 
@@ -34,10 +35,8 @@ def score(
         return out[name] if name in out else np.empty((m, count), dtype)
 
     hits, sizes = rows("true_positives", np.int32), rows("support_size", np.int32)
-    count_hits(found, path.nested, path.scale / matrix.scale, support, hits, sizes)
-    if "s_hat" in out:
-        whole = hits[:, :count] == support.shape[1]
-        np.copyto(out["s_hat"], levels[whole.argmax(axis=1)], where=whole.any(axis=1))
+    s_hat = out["s_hat"] if "s_hat" in out else np.empty(m, np.int32)
+    count_hits(found, path.nested, path.scale / matrix.scale, support, levels, hits, sizes, s_hat)
     if "signal_norm" in out:
         out["signal_norm"][:] = np.sqrt(squared_norms(tile.x[part]))
     if "noise_norm" in out:
@@ -46,10 +45,10 @@ def score(
         out["iterations"][:, :count] = found.iterations
     if "outcome" in out:
         out["outcome"][:, :count] = found.outcome
-        out["outcome"][:, count:] = Outcome.IMPOSSIBLE
+        out["outcome"][:, count:] = _IMPOSSIBLE
     if not _ERRORS.isdisjoint(out):
         scores = Scores(hits, sizes, *(rows(name, np.float64) for name in Scores._fields[2:]))
-        known = tile.x, tile.support, tile.noise, tile.outside, tile.noise_energy, tile.noise_corr
+        known = tile.x, tile.support, tile.noise, tile.outside, tile.noise_energy, tile.noise_corr()
         truth = Truth._make(
             [*(a[part] for a in (*known, tile.batch.energy)), tile.at.sizes.n, band]
         )

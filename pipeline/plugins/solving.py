@@ -24,7 +24,7 @@ def solve_each(
 ) -> dict[int, str]:
     """Fill `path` from ``function(A, y[t], s, **options)``; return each failed trial's error."""
     found, d, errors = path.estimates, A.shape[1], {}
-    found.column[..., :d] = np.arange(d)
+    found.column[..., :d], found.coef[:], found.size[:] = np.arange(d), 0.0, d
     for t in range(len(y)):
         try:
             for k, s in enumerate(levels):
@@ -33,11 +33,12 @@ def solve_each(
                 result = function(A.copy(order="K"), y[t].copy(), s, **own)
                 if isinstance(result, Fit):
                     found.outcome[t, k] = Outcome[result.outcome.upper()]
-                    found.iterations[t, k], result = result.iterations, result.coef
-                if found.outcome[t, k] != Outcome.DIVERGED:
-                    found.coef[t, k, :d], found.size[t, k] = _checked(result, d) / path.scale, d
+                    found.iterations[t, k] = result.iterations
+                    result = np.zeros(d) if result.outcome == "diverged" else result.coef
+                found.coef[t, k, :d] = _checked(result, d)
         except (Exception, SystemExit) as error:
             errors[t] = describe(error)
+    found.coef[..., :d] /= path.scale
     return errors
 
 

@@ -41,15 +41,7 @@ def _lower_bound(rng: np.random.Generator, at: Setting) -> Frame:
     (n, d, s_star), epsilon = at.sizes, at.point["epsilon"]
     R = np.diag(np.where(np.arange(d) < s_star, 1.0, math.sqrt(epsilon)))
     R[:s_star, s_star:] = math.sqrt((1 - epsilon) / s_star)
-    state = rng.bit_generator.state
-
-    def basis() -> Floats:
-        # Two threads may get here together, and both must find the same basis.
-        bits = np.random.SFC64()
-        bits.state = state  # type: ignore[assignment]
-        return np.asarray(np.linalg.qr(np.random.Generator(bits).standard_normal((n, d))).Q)
-
-    return FactoredFrame(math.sqrt(n) * R, basis)
+    return FactoredFrame(math.sqrt(n) * R, lambda: np.linalg.qr(rng.standard_normal((n, d))).Q)
 
 
 def _gaussian(rng: np.random.Generator, at: Setting) -> Floats:
@@ -67,7 +59,7 @@ def _indefinite(at: Setting) -> str | None:
 
 def signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
     """Independent ±1."""
-    return 2.0 * rng.integers(2, size=shape, dtype=np.int8) - 1.0
+    return np.copysign(1.0, rng.random(shape) - 0.5)
 
 
 def _dct(rng: np.random.Generator, at: Setting) -> Floats:

@@ -1,7 +1,6 @@
 """A design matrix, and its rotation into its own column space."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -10,41 +9,57 @@ from sparsesweep.solvers.matrix import Matrix
 
 
 class Frame:
-    """A = QR, with each part worked out only when it is first asked for."""
+    """A = QR, with each factor worked out only when it is first asked for."""
 
-    def __init__(self, A: Floats, *, reused: bool) -> None:
-        self._dense = Matrix(A, reused=reused)
+    def __init__(self, given: Matrix) -> None:
+        self._given = given
         #: Whether working from R is worth the factorisation.
-        self.shrinks = reused and A.shape[0] > A.shape[1]
+        self.shrinks = given.reused and given.A.shape[0] > given.A.shape[1]
 
     @property
     def dense(self) -> Matrix:
         """A itself, n×d."""
-        return self._dense
+        return self._given
 
-    @cached_property
+    @property
     def rotated(self) -> Matrix:
         """R, d×d."""
-        return Matrix(np.asfortranarray(np.linalg.qr(self.dense.A, mode="r")), reused=True)
+        return self._given.derived(_triangle)
 
-    @cached_property
+    @property
     def basis(self) -> Floats:
         """Q, n×d."""
-        return np.asarray(np.linalg.qr(self.dense.A).Q)
+        return self._given.derived(_basis)
+
+
+def _triangle(matrix: Matrix) -> Matrix:
+    return Matrix(np.asfortranarray(np.linalg.qr(matrix.A, mode="r")), reused=True)
+
+
+def _basis(matrix: Matrix) -> Floats:
+    return np.asarray(np.linalg.qr(matrix.A).Q)
 
 
 class FactoredFrame(Frame):
-    """A design whose R is known, so that nothing of size n is built unless a solver needs rows."""
+    """A design given by R, so that nothing of size n is built unless a solver needs the rows."""
 
-    def __init__(self, R: Floats, make_basis: Callable[[], Floats]) -> None:
-        self.rotated = Matrix(np.asfortranarray(R), reused=True)
-        self._make_basis = make_basis
+    def __init__(self, R: Floats, draw_basis: Callable[[], Floats]) -> None:
+        super().__init__(Matrix(np.asfortranarray(R), reused=True))
         self.shrinks = True
+        self._draw_basis = draw_basis
 
-    @cached_property
+    @property
     def dense(self) -> Matrix:
-        return Matrix(self.basis @ self.rotated.A, reused=True)
+        return self._given.derived(self._expand)[0]
 
-    @cached_property
+    @property
+    def rotated(self) -> Matrix:
+        return self._given
+
+    @property
     def basis(self) -> Floats:
-        return self._make_basis()
+        return self._given.derived(self._expand)[1]
+
+    def _expand(self, R: Matrix) -> tuple[Matrix, Floats]:
+        Q = self._draw_basis()
+        return Matrix(Q @ R.A, reused=True), Q

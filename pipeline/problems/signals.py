@@ -33,17 +33,15 @@ SIGNALS = {
 def draw_signals(at: Setting, seeds: range) -> tuple[Ints, Floats]:
     """The supports (m, s*) and signals (m, d) of one tile."""
     family, (_, d, s_star), m = at.family, at.sizes, len(seeds)
+    x = np.zeros((m, d))
     if family.signal is None:  # M(ε) comes with its own
-        order = np.tile(np.arange(s_star), (m, 1))
-        values = np.full((s_star, 1), 1 / math.sqrt(s_star))
-    else:
-        if family.support:
-            order = np.tile(family.support, (m, 1))
-        else:
-            rng = generator(family.root_seed, Stream.SUPPORT, seeds.start)
-            order = rng.permuted(np.tile(np.arange(d), (m, 1)), axis=1)
-        rng = generator(family.root_seed, Stream.SIGNAL, seeds.start)
-        values = at.point["amplitude"] * SIGNALS[family.signal].values(rng, (s_star, m), at.point)
-    support, x = np.ascontiguousarray(order[:, :s_star]), np.zeros((m, d))
-    x[np.arange(m)[:, None], support] = values.T
+        x[:, :s_star] = 1 / math.sqrt(s_star)
+        return np.arange(s_star)[None].repeat(m, axis=0), x
+    order = np.asarray(family.support or np.arange(d))[None].repeat(m, axis=0)
+    if not family.support:
+        generator(family.root_seed, Stream.SUPPORT, seeds.start).permuted(order, axis=1, out=order)
+    support = order[:, :s_star].copy()
+    rng = generator(family.root_seed, Stream.SIGNAL, seeds.start)
+    values = SIGNALS[family.signal].values(rng, (s_star, m), at.point)
+    x[np.arange(m), support.T] = at.point["amplitude"] * values
     return support, x

@@ -1,10 +1,13 @@
 """Random numbers that depend only on the root seed, their purpose and the seed number."""
 
 import hashlib
+import struct
 from enum import IntEnum
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 
 
 class Stream(IntEnum):
@@ -18,16 +21,28 @@ class Stream(IntEnum):
     OUTSIDE_DIRECTION = 5
 
 
+class _Key(ISeedSequence):
+    """Seeds a generator with a hash, at a tenth of the cost of NumPy's `SeedSequence`."""
+
+    def __init__(self, *numbers: int) -> None:
+        self._text = struct.pack("<3Q", *numbers)
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        word = np.dtype(dtype).newbyteorder("<")
+        digest = hashlib.blake2b(self._text, digest_size=n_words * word.itemsize).digest()
+        return np.frombuffer(digest, word).astype(dtype)
+
+
 def generator(root_seed: int, stream: Stream, first_seed: int) -> np.random.Generator:
     """The generator for the tile of seeds that starts at `first_seed`."""
-    sequence = np.random.SeedSequence(root_seed, spawn_key=(int(stream), first_seed))
-    return np.random.Generator(np.random.SFC64(sequence))
+    key: Any = _Key(root_seed, stream, first_seed)
+    return np.random.Generator(np.random.SFC64(key))
 
 
 def tile_length(width: int, most: int) -> int:
     """How many trials of `width` numbers each are drawn together: a power of two.
 
-    A generator costs as much as a whole fast trial, so neighbouring seeds share one. Tiles are
+    A call into NumPy costs as much as a whole fast trial, so seeds share their calls. Tiles are
     aligned and always drawn whole, which keeps a trial independent of the block that runs it.
     """
     return min(most, 1 << max(0, 17 - (width - 1).bit_length()))
@@ -43,7 +58,7 @@ def draws_fingerprint() -> str:
         rng.standard_t(3.0, 8),
         rng.permutation(50),
         rng.permuted(np.arange(50)),
-        rng.integers(2, size=64, dtype=np.int8),
+        rng.random(8),
     ]
     text = " ".join(f"{value:.6g}" for value in np.concatenate(samples))
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,7 +1,5 @@
 """The problems of a few neighbouring seeds at one grid point."""
 
-from functools import cached_property
-
 import numpy as np
 
 from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, is_fresh
@@ -9,8 +7,9 @@ from sparsesweep.pipeline.problems.frame import Frame
 from sparsesweep.pipeline.problems.noise import NOISES
 from sparsesweep.pipeline.problems.signals import draw_signals
 from sparsesweep.pipeline.problems.streams import Stream, generator, tile_length
-from sparsesweep.solvers.arrays import Bools, Floats
+from sparsesweep.solvers.arrays import Floats
 from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.matrix import Matrix
 
 
 def draw_frame(at: Setting, seed: int) -> Frame:
@@ -18,7 +17,7 @@ def draw_frame(at: Setting, seed: int) -> Frame:
     fresh = is_fresh(at)
     rng = generator(at.family.root_seed, Stream.MATRIX, seed if fresh else 0)
     drawn = DESIGNS[at.family.design].draw(rng, at)
-    return drawn if isinstance(drawn, Frame) else Frame(drawn, reused=not fresh)
+    return drawn if isinstance(drawn, Frame) else Frame(Matrix(drawn, reused=not fresh))
 
 
 def _rotates(at: Setting, frame: Frame) -> bool:
@@ -65,22 +64,17 @@ class Tile:
         self.noise_energy = squared_norms(self.noise) + self.outside
         self.batch = Batch.of(matrix, clean + self.noise)
         self.batch.energy[:] += self.outside
+        self._noise_corr: Floats | None = None
         self._completed = slice(0), np.empty(0)
 
     def _rng(self, stream: Stream, offset: int = 0) -> np.random.Generator:
         return generator(self.at.family.root_seed, stream, self.seeds.start + offset)
 
-    @cached_property
     def noise_corr(self) -> Floats:
         """Aᵀη, (m, d)."""
-        return self.noise @ self.batch.matrix.A
-
-    @cached_property
-    def goal(self) -> Bools:
-        """The true supports, as a mask (m, d)."""
-        goal = np.zeros(self.x.shape, np.bool_)
-        np.put_along_axis(goal, self.support, True, axis=1)
-        return goal
+        if self._noise_corr is None:
+            self._noise_corr = self.noise @ self.batch.matrix.A
+        return self._noise_corr
 
     def dense_run(self, part: slice) -> slice:
         """The trials that `dense` completes together with the first of `part`."""
@@ -99,17 +93,15 @@ class Tile:
 
     def _complete(self, run: slice) -> Floats:
         Q, inside = self.frame.basis, self.batch.y[run]
-        if self.outside[run].any():
-            # y = Q·inside + c·(w − QQᵀw), where c gives the second part its drawn norm.
-            w = self._rng(Stream.OUTSIDE_DIRECTION, run.start).standard_normal(
-                (len(inside), len(Q))
-            )
+        if not self.outside[run].any():
+            return inside @ Q.T
+        # y = Q·inside + c·(w − QQᵀw), where c gives the second part its drawn norm.
+        w = self._rng(Stream.OUTSIDE_DIRECTION, run.start).standard_normal((len(inside), len(Q)))
+        within = w @ Q
+        if len(Q) < 2 * Q.shape[1]:  # the difference of norms below would cancel
+            w -= within @ Q.T
             within = w @ Q
-            if len(Q) < 2 * Q.shape[1]:  # the difference of norms below would cancel
-                w -= within @ Q.T
-                within = w @ Q
-            c = np.sqrt(self.outside[run] / (squared_norms(w) - squared_norms(within)))[:, None]
-            y = (inside - c * within) @ Q.T + c * w
-        else:
-            y = inside @ Q.T
-        return np.asarray(y)
+        c = np.sqrt(self.outside[run] / (squared_norms(w) - squared_norms(within)))[:, None]
+        w *= c
+        w += (inside - c * within) @ Q.T
+        return w

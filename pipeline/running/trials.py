@@ -19,6 +19,8 @@ from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.table import find_solver
 
+# NumPy probes an enum for array methods at each use, which costs more than a small trial.
+_DONE = int(Status.DONE)
 #: A path is scored while it is still in the processor's cache.
 _PATH_BYTES = 4_000_000
 #: A worker notices the end of a run between parts.
@@ -62,7 +64,9 @@ class Trials:
             batch = Batch.of(tile.frame.dense, tile.dense(run))
             batch = batch[part.start - run.start : part.stop - run.start]
         if self.first_recovery_only and not whole:
-            batch = replace(batch, goal=tile.goal[part])
+            goal = np.zeros(batch.corr.shape, np.bool_)
+            goal[np.arange(len(goal))[:, None], tile.support[part]] = True
+            batch = replace(batch, goal=goal)
         return self.solver.solve(batch, self.levels, **self.options), {}
 
     def run(self, tile: Tile, results: Results, first_seed: int) -> None:
@@ -77,14 +81,14 @@ class Trials:
                 score(tile, part, self.levels, path, self.band, out)
             except Exception as error:
                 errors = dict.fromkeys(range(part.stop - part.start), describe(error))
-            status[rows] = Status.DONE
+            status[rows] = _DONE
             for position, message in errors.items():
                 results.fail(rows.start + position, message)
 
     def _parts(self, tile: Tile, results: Results, shift: int) -> Iterator[slice]:
         status = results.arrays["status"]
         start, stop = max(0, -shift), min(len(tile.seeds), len(status) - shift)
-        todo = (status[start + shift : stop + shift] != Status.DONE).tolist()
+        todo = (status[start + shift : stop + shift] != _DONE).tolist()
         first = start
         while first < stop:
             last = min(stop, first + self.part_length)

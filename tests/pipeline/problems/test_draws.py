@@ -103,4 +103,4 @@ def test_a_trial_depends_on_neither_the_grid_nor_the_chunks(tmp_path, changes):
 
 def test_seeds_keep_their_meaning():
     # If NumPy changes a sampler, stores made before the change can no longer be extended.
-    assert draws_fingerprint() == "9c8c34e27e2c76b7"
+    assert draws_fingerprint() == "ef0454aff6349269"
