@@ -36,7 +36,7 @@ def _read_classic(path: Path, variable: str | None, length: int | None) -> Named
         shapes = {name: shape for name, shape in shapes.items() if name not in structs}
         shapes |= {name: _classic_shape(value) for name, value in fields.items()}
         name = choose_variable(shapes, variable, length)
-        check_shape(shapes[name])
+        check_shape(shapes[name] or ())
         if name not in fields:
             fields = loadmat(file, variable_names=[name], spmatrix=False)
     return NamedMatrix(dense(fields[name]), notes=choice_note(shapes, name))

@@ -6,13 +6,14 @@ from contextlib import suppress
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from sparsesweep.pipeline.files.named import AmbiguousError, NamedMatrix
 from sparsesweep.solvers.errors import InputError
 
 __all__ = ["NamedMatrix", "read_matrix", "read_targets"]
 
+_Reader = Callable[..., NamedMatrix]
 _TEXT = dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], "text.table:read_table")
 _TEXT |= dict.fromkeys([".mtx", ".mm"], "market:read_market")
 #: Each suffix's reader, which is imported only when it is needed.
@@ -79,20 +80,16 @@ def _read(path: Path, options: dict[str, Any], length: int | None) -> NamedMatri
     raise InputError(f"{path}: {cause}")
 
 
-def _find_reader(path: Path) -> Callable[..., NamedMatrix]:
+def _find_reader(path: Path) -> _Reader:
     path.open("rb").close()
     for suffix, reader in _READERS.items():
         if path.name.lower().endswith(suffix):
             module, name = reader.split(":")
-            found: Callable[..., NamedMatrix]
-            found = getattr(import_module(f"{__package__}.{module}"), name)
-            return found
+            return cast(_Reader, getattr(import_module(f"{__package__}.{module}"), name))
     raise InputError("unknown kind of file; save it as .npy, .npz, .mat, .mtx, .csv, .tsv or .txt")
 
 
-def _checked(
-    reader: Callable[..., Any], given: dict[str, Any], length: int | None
-) -> dict[str, Any]:
+def _checked(reader: _Reader, given: dict[str, Any], length: int | None) -> dict[str, Any]:
     options = {name: value for name, value in given.items() if value is not None}
     accepted = inspect.signature(reader).parameters
     for name in sorted(options.keys() - accepted.keys()):
@@ -105,7 +102,7 @@ def _checked(
 
 
 def _settled(
-    reader: Callable[..., NamedMatrix], path: Path, options: dict[str, Any], length: int | None
+    reader: _Reader, path: Path, options: dict[str, Any], length: int | None
 ) -> NamedMatrix:
     """Where the number of rows is known, it tells a header such as "0" from a value."""
     try:

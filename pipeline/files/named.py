@@ -23,6 +23,11 @@ class NamedMatrix:
     rows: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()  #: the parts of the file that are not in `values`, for the user
 
+    @property
+    def summary(self) -> str:
+        """The size, and what else the file held."""
+        return "; ".join(["{:,}×{:,}".format(*self.values.shape), *self.notes])
+
 
 class AmbiguousError(InputError):
     """The file can be read in two ways, and `option` settles which."""

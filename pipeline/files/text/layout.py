@@ -46,9 +46,8 @@ def find_layout(rows: list[Row], header: bool | None, index: bool | None) -> Lay
     notes = [f"title on line {', '.join(str(row.line) for row in above)}"] if above else []
     notes += [f"column names on line {heading.line}"] if heading else []
     notes += [f"row labels in column {left + 1}"] if index else []
-    return Layout(
-        body[0].line, left + index, right, index, names and tuple(names[index:]), tuple(notes)
-    )
+    columns = tuple(names[index:]) if names else None
+    return Layout(body[0].line, left + index, right, index, columns, tuple(notes))
 
 
 def _first_with_data(rows: list[Row]) -> int:

@@ -44,7 +44,7 @@ class Numbers:
         values = self._convert_plain(cells)
         if values is None:
             values = np.array([self._convert(cell, place, k) for k, cell in enumerate(cells)])
-        for k in np.flatnonzero(~np.isfinite(values)):
+        for k in np.flatnonzero(~np.isfinite(values)).tolist():
             raise InputError(f"{place(k)} holds {_quoted(cells[k])}; entries must be finite")
         return values
 
