@@ -14,7 +14,7 @@ from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, total
 from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
-    assign,
+    copy_line,
     gram_row,
     row_stack,
     subtract_rows,
@@ -92,7 +92,7 @@ def loosen(basis: Basis, k: int, slot: int, constraint: int) -> None:
     for i in range(k):
         basis.solved[i] = inverse[i, constraint]
     exchange(basis, k, slot)
-    assign(inverse[slot], inverse[last])
+    copy_line(inverse[slot], inverse[last])
     inverse[last] = 0.0
     for i in range(last):
         inverse[i, constraint] = inverse[i, last]
@@ -104,7 +104,7 @@ def loosen(basis: Basis, k: int, slot: int, constraint: int) -> None:
 @part
 def _move(side: Side, source: int, target: int) -> None:
     side.index[target], side.sign[target] = side.index[source], side.sign[source]
-    assign(side.rows[target], side.rows[source])
+    copy_line(side.rows[target], side.rows[source])
 
 
 @part

@@ -11,6 +11,7 @@ from sparsesweep.solvers.penalised.penalties import Penalty, derivatives, shrink
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
     assign,
+    copy_line,
     gram_row,
     row_stack,
     subtract_rows,
@@ -64,7 +65,7 @@ def prune(active: Active, k: int) -> int:
             k -= 1
             for values in (active.x, active.corr, active.lam):
                 values[slot] = values[k]
-            assign(active.rows[slot], active.rows[k])
+            copy_line(active.rows[slot], active.rows[k])
             _adopt(active, slot, active.column[k])
     return k
 

@@ -10,7 +10,7 @@ from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.jit import part
-from sparsesweep.solvers.penalised.rows import assign, gram_row, load_column
+from sparsesweep.solvers.penalised.rows import assign, load_column
 from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
 from sparsesweep.solvers.penalised.tableau import (
     Tableau,
@@ -82,7 +82,7 @@ def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
     """Follow the path of problem t. Returns False if the tableau has too few rows."""
     segment, point = tableau.segment, tableau.point
     reset(segment, problems.corr[t], problems.weight)
-    lam = above_path(problems, t)
+    lam, tableau.ahead.done[0] = above_path(problems, t), 0
     noise = zero = ZERO * np.sqrt(problems.energy[t])
     k = size = level = steps = np.int64(0)
     growth, careful, refined = 1.0, False, False
@@ -100,8 +100,7 @@ def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
         if j >= 0 and segment.sign[j] == 0:
             if k + 1 >= len(tableau.active):
                 return False
-            gram_row(problems, j, tableau.line)
-            pivot, squares = project(tableau, k, j)
+            pivot, squares = project(problems, tableau, k, j)
             if careful or squares > MAX_GROWTH * pivot:
                 load_column(problems.columns, j, problems.vector)
                 for _ in range(2):

@@ -1,6 +1,5 @@
 """Stacks of rows with an entry for each column of A, and sums of them."""
 
-
 from sparsesweep.solvers.arrays import Floats, aligned
 from sparsesweep.solvers.columns import correlate
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
@@ -46,6 +45,13 @@ def add_multiple(line: Floats, factor: float, other: Floats) -> None:
 
 
 @part
+def copy_line(line: Floats, other: Floats) -> None:
+    """Set a line of whole lanes to the start of `other`."""
+    for j in range(0, len(line), WIDTH):
+        store(line, j, load(other, j))
+
+
+@part
 def assign(line: Floats, other: Floats) -> None:
     """Copy `other` to the start of `line`. Slice assignment takes far longer to compile."""
     for j in range(len(other)):
@@ -65,8 +71,7 @@ def gram_row(problems: Problems, j: int, out: Floats) -> None:
     """Set `out` to row j of the Gram matrix, by one pass over A if that was not formed."""
     columns = problems.columns
     if len(columns.gram):
-        for at in range(0, columns.gram.shape[1], WIDTH):
-            store(out, at, load(columns.gram, j * columns.gram.shape[1] + at))
+        copy_line(out[: columns.gram.shape[1]], columns.gram[j])
     else:
         load_column(columns, j, problems.vector)
         correlate(columns, problems.vector, out)

@@ -11,10 +11,19 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.columns import correlate, mix
-from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, store, total
+from sparsesweep.solvers.lanes import WIDTH, absolute, fma, load, splat, store, total
 from sparsesweep.solvers.penalised.jit import part
+from sparsesweep.solvers.penalised.lookahead import (
+    GUESSES,
+    WORTH_ENTRIES,
+    Lookahead,
+    blank_lookahead,
+    guess,
+    subtract_from_guesses,
+)
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
+    copy_line,
     gram_row,
     row_stack,
     subtract_rows,
@@ -35,6 +44,7 @@ class Tableau(NamedTuple):
     part: Floats  #: (n,) scratch
     segment: Segment
     point: Point
+    ahead: Lookahead
 
 
 def blank_tableau(room: int, n: int, d: int) -> Tableau:
@@ -42,25 +52,41 @@ def blank_tableau(room: int, n: int, d: int) -> Tableau:
     segment = blank_segment(d)
     line, spare = zero_lines(2, d)
     active, weights = np.zeros(room, np.int64), np.zeros(room)
+    point, ahead = blank_point(room), blank_lookahead(room, d)
     rows, part = row_stack(room, d), np.empty(n)
-    return Tableau(rows, active, weights, line, spare, part, segment, blank_point(room))
+    return Tableau(rows, active, weights, line, spare, part, segment, point, ahead)
 
 
 @part
-def project(tableau: Tableau, k: int, j: int) -> tuple[float, float]:
-    """Turn `line` from column j's Gram row into the row of its part orthogonal to the basis.
+def project(problems: Problems, tableau: Tableau, k: int, j: int) -> tuple[float, float]:
+    """Set `line` to the row of column j's part orthogonal to the basis, from the Gram matrix.
 
     Returns that part's squared norm, and the squared norm of its coefficients.
     """
-    line = tableau.line
-    for i in range(k):
-        line[tableau.active[i]] = 0.0
-        tableau.weights[i] = tableau.rows[i, j]
-    subtract_rows(line, tableau.rows, tableau.weights, k)
-    squares = 1.0
-    for i in range(k):
-        squares += line[tableau.active[i]] ** 2
-    return line[j], squares
+    ahead, line, active, slot = tableau.ahead, tableau.line, tableau.active, 0
+    while slot < GUESSES and ahead.column[slot] != j:
+        slot += 1
+    done = ahead.done[0] if slot < GUESSES else 0
+    if not done and k * len(line) > WORTH_ENTRIES and len(problems.columns.gram):
+        guess(ahead, tableau.segment, j)
+        for slot in range(GUESSES):
+            gram_row(problems, ahead.column[slot], ahead.lines[slot])
+            for i in range(k):
+                ahead.lines[slot, active[i]] = 0.0
+        subtract_from_guesses(ahead, tableau.rows, k, len(line))
+        slot, done = 0, k
+    if done:
+        copy_line(line, ahead.lines[slot])
+    else:
+        gram_row(problems, j, line)
+    for i in range(done, k):
+        line[active[i]], tableau.weights[i - done] = 0.0, tableau.rows[i, j]
+    subtract_rows(line, tableau.rows[done:], tableau.weights, k - done)
+    squares = splat(0.0)
+    for at in range(0, len(line), WIDTH):
+        coef = load(line, at) * load(tableau.segment.sign, at)
+        squares = fma(coef, coef, squares)
+    return line[j], 1 + total(squares)
 
 
 @part
@@ -121,7 +147,7 @@ def leave(problems: Problems, tableau: Tableau, k: int, j: int, lam: float) -> N
         weights[i] = -rows[i, j] / np.sqrt(squares)
         if tableau.active[i] == j:
             tableau.active[i] = tableau.active[k - 1]
-    line[:] = 0.0
+    line[:], tableau.ahead.done[0] = 0.0, 0
     subtract_rows(line, rows, weights, k)
     along = -segment.base[j] / line[j]
     add_multiple(segment.base, along, line)
@@ -141,8 +167,8 @@ def _reflect(tableau: Tableau, k: int, j: int) -> None:
     """
     rows, line, weights, gram = tableau.rows, tableau.line, tableau.weights, tableau.spare
     add_multiple(line, -1.0 if weights[k - 1] > 0 else 1.0, rows[k - 1])
-    for column in range(len(gram)):
-        gram[column] *= abs(tableau.segment.sign[column])
+    for at in range(0, len(gram), WIDTH):
+        store(gram, at, load(gram, at) * absolute(load(tableau.segment.sign, at)))
     for i in range(k - 1):
         factor, inner = splat(weights[i] / (1 + abs(weights[k - 1]))), splat(0.0)
         for at in range(0, len(line), WIDTH):
