@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from sparsesweep.pipeline.analysis.selection import select
 from sparsesweep.pipeline.problems.tile import Tile, tile_seeds
-from sparsesweep.pipeline.running.job import Job
-from sparsesweep.pipeline.running.local import one_blas_thread
+from sparsesweep.pipeline.running.job import Job, one_blas_thread
 from sparsesweep.pipeline.running.trials import Trials
 from sparsesweep.pipeline.spec.spec import SpecLike, load_spec, why_skipped
 from sparsesweep.pipeline.store.dataset import as_dataset

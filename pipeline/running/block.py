@@ -51,6 +51,14 @@ class Report:
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  #: by solver
     computing: float = 0.0  #: the part of those spent drawing, solving and scoring
 
+    def add(self, other: "Report") -> None:
+        self.done += other.done
+        self.skipped += other.skipped
+        self.failures += other.failures
+        self.computing += other.computing
+        for label, seconds in other.seconds.items():
+            self.seconds[label] += seconds
+
 
 def run_block(job: Job, block: Block) -> Report:
     """Compute and store a block. Running it twice, or late, does no harm."""
@@ -65,6 +73,15 @@ def run_block(job: Job, block: Block) -> Report:
         shared = (time.perf_counter() - start - sum(seconds)) / len(tasks)
         for task, own in zip(tasks, seconds, strict=True):
             report.seconds[task.label] += own + shared
+    return report
+
+
+def record_death(job: Job, task: Task) -> Report:
+    """Store a cell as failed, because it kills every worker that runs it."""
+    report, results = Report(), resume(job, task)
+    error = "KilledWorker: this chunk kept killing its worker (a crash, or too little memory)"
+    fail_unfinished(results, range(job.form.seeds), error)
+    store(job, task, results, report)
     return report
 
 

@@ -17,6 +17,8 @@ from sparsesweep.solvers.table import find_solver
 #: Seconds for one call of a plug-in, until it has been measured.
 PLUGIN_CALL = 5e-3
 MAX_MATRIX_ENTRIES = 2**31
+# Seconds in the interpreter: for a cell, and for a trial with a matrix of its own or a shared one.
+_PYTHON_A_CELL, _PYTHON_IF_FRESH, _PYTHON_IF_FIXED = 1e-3, 2e-4, 2e-6
 _CELL_BYTES = 5_000_000
 _SIZES = ("n", "delta", "d", "s_star", "rho")
 
@@ -25,7 +27,9 @@ def trial_seconds(grid: Grid, label: str, point: Point) -> float:
     """Drawing, solving and scoring one trial at a point that exists."""
     method, sizes = grid.methods[label], grid.family.sizes(point)
     levels, (n, d, _) = grid.levels_at(sizes), sizes
-    drawing = 2e-4 + 1e-8 * n * d if is_fresh(Setting(grid.family, point, sizes)) else 5e-6
+    drawing = (
+        _PYTHON_IF_FRESH + 1e-8 * n * d if is_fresh(Setting(grid.family, point, sizes)) else 6e-6
+    )
     if method.name is None:
         return drawing + PLUGIN_CALL * len(levels)
     try:
@@ -77,3 +81,17 @@ def choose_chunk_length(grid: Grid) -> int:
         return seeds
     # The last chunk is computed whole, so prefer the length that leaves the fewest seeds unasked.
     return min(range(most, most // 2, -1), key=lambda length: -seeds % length)
+
+
+def needs_processes(grid: Grid, form: Form, workers: int) -> bool:
+    """Whether threads would queue for the interpreter, or share the state of the user's code."""
+    if grid.family.design == "plugin" or any(method.source for method in grid.methods.values()):
+        return True
+    interpreted = total = 0.0
+    for point, label in itertools.product(sample_points(grid), grid.methods):
+        fresh = is_fresh(Setting(grid.family, point, grid.family.sizes(point)))
+        interpreted += _PYTHON_A_CELL + form.seeds * (
+            _PYTHON_IF_FRESH if fresh else _PYTHON_IF_FIXED
+        )
+        total += _PYTHON_A_CELL + form.seeds * trial_seconds(grid, label, point)
+    return interpreted * workers > total / 2

@@ -10,8 +10,7 @@ from sparsesweep.pipeline.problems.parameters import Point
 from sparsesweep.pipeline.running.block import Task, compute
 from sparsesweep.pipeline.running.costs import sample_points
 from sparsesweep.pipeline.running.driver import disk_needed, manifest_for, plan_for
-from sparsesweep.pipeline.running.job import Job
-from sparsesweep.pipeline.running.local import one_blas_thread
+from sparsesweep.pipeline.running.job import Job, one_blas_thread
 from sparsesweep.pipeline.running.plan import BLOCK_SECONDS, FILE_SECONDS
 from sparsesweep.pipeline.spec.grid import Grid
 from sparsesweep.pipeline.spec.spec import Spec

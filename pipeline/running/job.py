@@ -1,6 +1,7 @@
 """What every block of one run needs, and what a worker keeps between blocks."""
 
 import hashlib
+import pickle
 import socket
 import threading
 import time
@@ -9,8 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from sparsesweep import pipeline, solvers
-from sparsesweep.pipeline.plugins.loading import Plugin
+from sparsesweep.pipeline.plugins.loading import Plugin, pack
 from sparsesweep.pipeline.problems.designs import Setting, is_fresh
 from sparsesweep.pipeline.problems.frame import Frame
 from sparsesweep.pipeline.problems.parameters import Point, parameter
@@ -35,14 +38,11 @@ def code_fingerprint() -> str:
     return digest.hexdigest()[:12]
 
 
-def check_worker(folder: Folder, claim: str, code: str) -> None:
-    """Refuse to work with other code than the driver's, or on another store."""
-    if code != code_fingerprint():
-        raise InputError(
-            f"the worker on {socket.gethostname()} runs another sparsesweep or NumPy than the "
-            f"driver (source hash {code_fingerprint()}, not {code}); install the same on both"
-        )
-    require_claim(folder, claim)
+def one_blas_thread() -> threadpool_limits:
+    """Give each worker one core. A limit reaches only the libraries that are already loaded."""
+    import scipy.linalg.cython_blas  # noqa: F401  (the BLAS that Numba's kernels call)
+
+    return threadpool_limits(1)
 
 
 class Job:
@@ -105,3 +105,27 @@ class Job:
                 if len(self._frames) > _FRAMES_KEPT:
                     self._frames.popitem(last=False)
             return self._frames[key]
+
+
+def pack_job(job: Job) -> bytes:
+    """The job and its plug-ins' code, for another process."""
+    return pickle.dumps((code_fingerprint(), pack(job, job.plugins.values())))
+
+
+def unpack_job(packed: bytes) -> Job:
+    """The job, on a worker, unless that has other code than the driver or sees another store."""
+    code, pickled = pickle.loads(packed)
+    if code != code_fingerprint():
+        raise InputError(
+            f"the worker on {socket.gethostname()} runs another sparsesweep or NumPy than the "
+            f"driver (source hash {code_fingerprint()}, not {code}); install the same on both"
+        )
+    try:
+        job: Job = pickle.loads(pickled)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"a plug-in cannot be loaded on {socket.gethostname()}: {error}") from None
+    job.carry_on(now=True)
+    one_blas_thread()
+    return job

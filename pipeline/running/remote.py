@@ -18,17 +18,13 @@ from threadpoolctl import threadpool_limits
 
 from sparsesweep.pipeline.cluster.scaling import BACKLOG
 from sparsesweep.pipeline.messages import say
-from sparsesweep.pipeline.plugins.loading import pack
 from sparsesweep.pipeline.running.block import (
     Block,
     Report,
-    fail_unfinished,
-    resume,
+    record_death,
     run_block,
-    store,
 )
-from sparsesweep.pipeline.running.job import Job, check_worker, code_fingerprint
-from sparsesweep.pipeline.running.local import one_blas_thread
+from sparsesweep.pipeline.running.job import Job, pack_job, unpack_job
 from sparsesweep.pipeline.running.plan import Plan
 from sparsesweep.pipeline.running.progress import Progress
 from sparsesweep.pipeline.store.manifest import Cell
@@ -38,25 +34,13 @@ from sparsesweep.solvers.errors import InputError
 _BLOCKS_A_THREAD = 8
 #: A chunk has failed once it has killed this many workers that had nothing else to do.
 _STRIKES = 2
-_KILLED = "KilledWorker: this chunk kept killing its worker (a crash, or too little memory)"
 
 
 @lru_cache(2)
 def _fetch(run: str) -> Job:
     """The job, on a worker, which gets it once. Workers that join late pass the same checks."""
     worker = get_worker()
-    return _unpack(sync(worker.loop, worker.scheduler.get_metadata, keys=[run]))
-
-
-def _unpack(packed: bytes) -> Job:
-    checks, job = pickle.loads(packed)
-    check_worker(*checks)
-    one_blas_thread()
-    try:
-        unpacked: Job = pickle.loads(job)
-    except Exception as error:
-        raise InputError(f"a plug-in cannot be loaded on {socket.gethostname()}: {error}") from None
-    return unpacked
+    return unpack_job(sync(worker.loop, worker.scheduler.get_metadata, keys=[run]))
 
 
 def work(run: str, block: bytes) -> Report | Exception:
@@ -80,8 +64,8 @@ def _entry() -> Callable[[str, bytes], Report | Exception | str]:
 
 
 def run_remotely(job: Job, plan: Plan, progress: Progress, client: Client) -> None:
-    run, checks = f"sparsesweep-{uuid.uuid4().hex}", (job.folder, job.claim, code_fingerprint())
-    client.set_metadata(run, pickle.dumps((checks, pack(job, job.plugins.values()))))
+    run = f"sparsesweep-{uuid.uuid4().hex}"
+    client.set_metadata(run, pack_job(job))
     window = _Window(job, plan, progress, client, run)
     try:
         # This undoes the limit that workers set, should they be threads of this process.
@@ -217,7 +201,4 @@ class _Window:
         if self._strikes[task.cell] < _STRIKES:
             self._suspects.append(sent.block)
             return
-        report, results = Report(), resume(self.job, task)
-        fail_unfinished(results, range(self.job.form.seeds), _KILLED)
-        store(self.job, task, results, report)
-        self.progress.add(report)
+        self.progress.add(record_death(self.job, task))
