@@ -16,7 +16,7 @@ from sparsesweep.solvers.outcome import Outcome
 #: A pair of trials takes the first of these that either side has.
 _PRECEDENCE = {
     "status": (Status.SKIPPED, Status.FAILED, Status.PENDING, Status.DONE),
-    "outcome": (Outcome.IMPOSSIBLE, Outcome.DIVERGED, Outcome.CONVERGED),
+    "outcome": (Outcome.IMPOSSIBLE, Outcome.DIVERGED, Outcome.MAX_ITER, Outcome.CONVERGED),
 }
 
 
@@ -43,7 +43,7 @@ def difference(
             for name in {found.name, "s_hat", *_PRECEDENCE} & set(ds.data_vars)
         }
     )
-    sample = unpack(pairs, moments(pairs, found).compute())
+    sample = unpack(pairs, found, moments(pairs, found).compute())
     interval = bonett_price if found.kind == "probability" else student
     low, high = interval(sample["mean"], sample["std"], sample["count"], confidence)
     columns = {"mean": sample["mean"], "ci_low": low, "ci_high": high}

@@ -9,8 +9,8 @@ from sparsesweep.pipeline.status import Status
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.solvers.outcome import Outcome
 
-#: The trials that an average must not hide. The first two are in its `count`; the rest are not.
-TALLIES = ("unrecovered", "diverged", "failed", "unfinished", "skipped")
+#: The trials that an average must not hide. The first three are in its `count`; the rest are not.
+TALLIES = ("unrecovered", "diverged", "unconverged", "failed", "unfinished", "skipped")
 _STATISTICS = ("count", "mean", "scatter", *TALLIES)
 _RESERVED = {*_STATISTICS, "std", "median", "value", "quantile", "threshold", "column", "group"}
 
@@ -65,11 +65,12 @@ def moments(ds: xr.Dataset, metric: Metric) -> xr.DataArray:
     return result.drop_vars(["seed", *["s"] * (metric.per == "trial")], errors="ignore")
 
 
-def unpack(ds: xr.Dataset, statistics: xr.DataArray) -> xr.Dataset:
+def unpack(ds: xr.Dataset, metric: Metric, statistics: xr.DataArray) -> xr.Dataset:
     """Computed `moments` as `count`, `mean`, `std` and the tallies that `ds` can give."""
     found = statistics.assign_coords(statistic=list(_STATISTICS)).to_dataset("statistic")
     count = found["count"].astype(np.int64)
-    known = [name for name in TALLIES if name != "unrecovered" or "s_hat" in ds]
+    lacking = {"unrecovered": "s_hat" not in ds, "unconverged": metric.per == "trial"}
+    known = [name for name in TALLIES if not lacking.get(name)]
     spread = np.sqrt(found["scatter"] / (count - 1).where(count > 1))
     averages = {"count": count, "mean": found["mean"].where(count > 0), "std": spread}
     return xr.Dataset(averages | {name: found[name].astype(np.int64) for name in known})
@@ -84,7 +85,7 @@ def _of_chunk(
 ) -> Block:
     done = counted(status)
     # Most chunks hold no odd outcome, and one cheap pass over them shows it.
-    if outcome is not None and np.fmax.reduce(outcome, axis=None) <= Outcome.MAX_ITER.value:
+    if outcome is not None and np.fmax.reduce(outcome, axis=None) == Outcome.CONVERGED.value:
         outcome = None
     valid = counted(status, outcome)
     if outcome is not None:
@@ -100,6 +101,7 @@ def _of_chunk(
         np.einsum("i...,i...->...", deviation, deviation),
         0 if s_hat is None else (valid & np.isnan(s_hat)).sum(axis=0),
         0 if diverged is None else (valid & diverged).sum(axis=0),
+        0 if outcome is None else (valid & (outcome == Outcome.MAX_ITER.value)).sum(axis=0),
         failed,
         len(status) - done.sum(axis=0) - failed - skipped,
         skipped + done.sum(axis=0) - count,

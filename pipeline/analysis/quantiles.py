@@ -52,7 +52,7 @@ def _of_slab(ds: xr.Dataset, metric: Metric, shares: Block, confidence: float) -
     ranked = order_statistics(ds, metric, shares, confidence)
     both = xr.Dataset({"statistics": statistics, "ranked": ranked.variable}).compute()
     result = both["ranked"].assign_coords(column=_COLUMNS, quantile=shares).to_dataset("column")
-    return result.assign(unpack(ds, both["statistics"]).drop_vars(["mean", "std"]))
+    return result.assign(unpack(ds, metric, both["statistics"]).drop_vars(["mean", "std"]))
 
 
 def order_statistics(

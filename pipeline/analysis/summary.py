@@ -13,7 +13,7 @@ def summarize(ds: xr.Dataset, metric: str, *, confidence: float = 0.95) -> xr.Da
 
     It holds `mean`, `ci_low` and `ci_high` (Wilson's interval for a probability, else Student's),
     the `count` of finished trials and their `std`, and how many trials were `unrecovered` at every
-    level, `diverged`, `failed`, `unfinished` or `skipped`.
+    level, `diverged`, `unconverged` (stopped by ``max_iter``), `failed`, `unfinished` or `skipped`.
 
     No finished trial is left out. If one diverged, the mean error is infinite. If one never
     recovered, the mean of ``s_hat`` is NaN, so `share_recovered` and the `median` stand beside it.
@@ -25,7 +25,7 @@ def summarize(ds: xr.Dataset, metric: str, *, confidence: float = 0.95) -> xr.Da
         ranked = order_statistics(ds, found, np.array([0.5]), confidence)
         lazy["median"] = ranked.variable.isel(quantile=0, column=0)
     computed = lazy.compute()
-    sample = unpack(ds, computed["statistics"])
+    sample = unpack(ds, found, computed["statistics"])
     mean, count = sample["mean"], sample["count"]
     if found.kind == "probability":
         low, high = wilson(mean, count, confidence)

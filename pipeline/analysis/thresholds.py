@@ -67,7 +67,7 @@ def threshold(
     result = both["curves"].assign_coords(column=_COLUMNS).to_dataset("column")
     result["crossing"] = result.crossing.dims, np.take(CROSSINGS, result.crossing.data.astype(int))
     result["crossings"] = result.crossings.astype(np.int64)
-    sample = unpack(ds, both["statistics"])
+    sample = unpack(ds, found, both["statistics"])
     count = sample["count"]
     result["count"] = count.where(count > 0, count.max(along)).min(along)
     result = result.assign(sample[[name for name in TALLIES if name in sample]].max(along))

@@ -3,9 +3,9 @@ design: lower_bound
 n: 1000
 d: 24
 s_star: 4
-epsilon: [0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.98]
+epsilon: [1e-6, 1e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.7, 0.8, 0.98]
 sigma2: 1
 seeds: 300
 s: s_star
 solvers: [best_subset, omp]
-metrics: [prediction_error]
+metrics: [s_hat, prediction_error]

@@ -15,8 +15,8 @@ from sparsesweep.workflows.studies.study import Drawing, Study, Sweeps
 from sparsesweep.workflows.studies.verdicts import always, below, bound, constants, interval, tally
 
 _RATES = {
-    "square": (r"$\tilde{\kappa}^2 \log\kappa$ (T. Zhang)", ":"),
-    "linear": (r"$\tilde{\kappa} \log\kappa$ (Somani et al.)", "--"),
+    "square": (r"$\tilde{\kappa}^2 \,\log\kappa$ (T. Zhang)", ":"),
+    "linear": (r"$\tilde{\kappa} \,\log\kappa$ (Somani et al.)", "--"),
     "lower": (r"$\tilde{\kappa}$ (lower bound)", (0, (6, 1.5, 1, 1.5))),
     "fast": ("fast rate", "-"),
 }
@@ -24,12 +24,11 @@ _RATES = {
 
 def _panel(ax: Axes, errors: xr.Dataset, names: list[str], title: str, x_label: str) -> None:
     """The measured errors, and each rate with the constant that makes it touch the first solver."""
-    errors = errors if "solver" in errors.dims else errors.expand_dims("solver")
-    for label in errors.solver.values:
-        look = marks.series_style(int(label != "omp"))
-        marks.draw_curve(ax, errors.kappa, errors.sel(solver=label), label=label, **look)
-    first = errors.isel(solver=0)
-    kappa = first.kappa
+    curves = [errors.sel(solver=v) for v in errors.solver] if errors.solver.ndim else [errors]
+    first, kappa = curves[0], errors.kappa
+    for curve in curves:
+        label = curve.solver.item()
+        marks.draw_curve(ax, kappa, curve, label=label, **marks.series_style(int(label != "omp")))
     for name in names:
         ratio = first["mean"] / first[name]
         # The fast rate bounds only the exact fit; beside OMP it starts at the easiest point.
@@ -37,12 +36,14 @@ def _panel(ax: Axes, errors: xr.Dataset, names: list[str], title: str, x_label: 
         constant = float(ratio[0] if start else ratio.min() if name == "lower" else ratio.max())
         label, dashes = _RATES[name]
         label = label.replace(r"\tilde{\kappa}", r"\kappa") if "condition" in first.dims else label
-        curve = constant * first[name].broadcast_like(kappa)
-        ax.plot(kappa, curve, color="0.3", lw=0.9, ls=dashes, label=f"{constant:.2g} × {label}")
-    ax.set(xscale="log", yscale="log", xlabel=x_label, ylabel=METRICS["prediction_error"].label)
-    ax.set_ylim(float(errors["mean"].min()) / 2, float(errors["mean"].max()) * 60)
+        rate = constant * first[name].broadcast_like(kappa)
+        ax.plot(kappa, rate, color="0.3", lw=0.9, ls=dashes, label=f"{constant:.2g} × {label}")
+    style.log_axes(ax, "xy")
+    ax.set(xlabel=x_label, ylabel=f"mean {METRICS['prediction_error'].label}")
+    if "square" in names:  # these rates soon leave the picture, and the legend needs room
+        ax.set_ylim(float(errors["mean"].min()) / 25, float(errors["mean"].max()) * 20)
     ax.set_title(title, loc="left")
-    ax.legend(loc="upper left", fontsize=8, labelspacing=0.2, frameon=True, edgecolor="none")
+    ax.legend(loc="lower right" if "square" in names else "best", fontsize=8, labelspacing=0.2)
 
 
 def draw(sweeps: Sweeps) -> Figure:

@@ -49,7 +49,10 @@ def panel_a(ax: Axes, sweeps: Sweeps) -> xr.Dataset:
         marks.draw_curve(
             ax, curve.kappa, curve, color=colour, label=style.describe("sigma2", sigma2)
         )
-        if sigma2 in PUBLISHED_A.sigma2:
+        if sigma2 == 0:
+            # The curve jumps: no trial lies between its two branches.
+            ax.lines[-1].set(linestyle=":", marker="o", markersize=2, markevery=1, linewidth=0.9)
+        else:
             _published(ax, PUBLISHED_A.kappa, PUBLISHED_A.sel(sigma2=sigma2), colour)
     _published(ax, [], [], "0.3", label="published")
     ax.set(xlim=(0, 55), xlabel=r"$\tilde{\kappa}$ at full recovery")
@@ -63,7 +66,7 @@ def panel_b(ax: Axes, sweeps: Sweeps) -> xr.Dataset:
     marks.draw_curve(ax, curve.sigma2, curve, label=style.describe("epsilon", EPSILON_B))
     _published(ax, PUBLISHED_B.sigma2, PUBLISHED_B, style.COLOURS[0], label="published")
     ax.set(xscale="log", xlabel=r"noise variance $\sigma^2$")
-    _finish(ax, ds, "(b)", r"$s^* d / (s^* + 1)$")
+    _finish(ax, ds, "(b)", r"$s^{\ast} d / (s^{\ast} + 1)$")
     return curve
 
 

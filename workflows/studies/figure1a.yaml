@@ -5,7 +5,7 @@ d: 100
 s_star: 10
 epsilon: {start: 0.3, stop: 0.99, step: 0.01}
 sigma2: [0, 0.5, 1]
-seeds: 1000
+seeds: 500
 s: {start: 1, stop: 100}
 solvers: [omp]
 metrics: [s_hat]

@@ -6,7 +6,7 @@ n: 150
 d: 40
 s_star: 5
 sigma2: 0.25
-seeds: 300
+seeds: 200
 s: s_star
 solvers:
   - label: select

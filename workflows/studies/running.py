@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sparsesweep.pipeline import run
+from sparsesweep.pipeline import load_spec, run
 from sparsesweep.pipeline.analysis.plots.style import paper_style, save
 from sparsesweep.pipeline.messages import say
 from sparsesweep.pipeline.status import Status
@@ -58,13 +58,13 @@ def _copy_spec(name: str, out: Path, seeds: int | None) -> None:
 
 def _run(name: str, out: Path) -> Sweep:
     say(f"{out / name}.yaml")
-    store = str(out / f"{name}.zarr")
-    ds = run(out / f"{name}.yaml", store).load()
+    spec, store = load_spec(out / f"{name}.yaml"), str(out / f"{name}.zarr")
+    ds = run(spec, store).load()
     if ds.status.isin([Status.FAILED, Status.PENDING]).any():
         raise InputError(
             f"{store} has failed trials, so no verdict can rest on it; run again to retry them"
         )
-    return Sweep(store, ds)
+    return Sweep(spec, store, ds)
 
 
 @paper_style()

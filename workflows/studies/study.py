@@ -15,11 +15,12 @@ from sparsesweep.workflows.report.findings import Finding
 class Sweep:
     """A finished sweep. Those of the studies are small, so `ds` is in memory."""
 
+    spec: pipeline.Spec
     store: str
     ds: xr.Dataset
 
     def replay(self, **where: Any) -> Any:
-        return pipeline.replay(self.store, **where)
+        return pipeline.replay(self.store, self.spec, **where)
 
 
 #: By the name of the spec.

@@ -1,20 +1,24 @@
 """Support recovery against the smallest entry and the number of rows, and what follows from it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sparsesweep.pipeline import quantiles, summarize, threshold
 from sparsesweep.pipeline.analysis.plots import marks, style
+from sparsesweep.pipeline.metrics.table import METRICS
+from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies.study import Drawing, Study, Sweeps
 from sparsesweep.workflows.studies.verdicts import bound, constants, interval, judge
 
 LEVEL = 20  #: 2s*
 PROBABILITY = 0.9
+ROWS = 800  #: where each step's drop is drawn
 
 
 class Measured:
@@ -26,56 +30,66 @@ class Measured:
         self.needed = threshold(ds.sel(s=LEVEL), "recovered", "amplitude", PROBABILITY)
         self.needed_rate = np.sqrt(ds.sigma2 / ds.n)
         # The other two claims assume an |x̄min| that just suffices.
-        enough = ds.sel(
-            amplitude=ds.amplitude.where(ds.amplitude >= self.needed.threshold).min("amplitude")
-        )
+        reached = ds.amplitude >= self.needed.threshold.drop_vars("s")
+        enough = ds.isel(amplitude=reached.argmax("amplitude"))
         self.linf = summarize(enough.sel(s=LEVEL), "linf_error")
         self.linf_rate = np.sqrt(ds.sigma2 * np.log(LEVEL) / ds.n)
         # The drop from s to s + 1, in units of σ² log d.
         drop = -enough.train_loss.diff("s", label="lower") * ds.n / (ds.sigma2 * np.log(ds.d))
         missing = ~(enough.s_hat <= drop.s)
-        self.drops = {
-            label: quantiles(enough.assign(signal_norm=values), "signal_norm", q)
-            for label, values, q in [
-                ("missing", drop.where(missing).min("s"), 0.05),
-                ("last", drop.isel(s=-1), 0.5),
-            ]
-        }
+        # Drops take the place of a metric of the same shape, to be ranked as one.
+        smallest = enough.assign(signal_norm=drop.where(missing).min("s"))
+        self.smallest_drop = quantiles(smallest, "signal_norm", 0.05)
+        steps = enough.assign(train_loss=drop).sel(n=ROWS, s=drop.s)
+        self.drops = [
+            quantiles(
+                steps.assign(outcome=steps.outcome.where(kept, Outcome.IMPOSSIBLE)), "train_loss"
+            )
+            for kept in (missing.sel(n=ROWS), ~missing.sel(n=ROWS))
+        ]
 
 
 def draw(sweeps: Sweeps) -> Figure:
     found = Measured(sweeps)
-    figure, (curves, needed, linf, drops) = style.panels(4, 2)
-    n = found.recovery.n.values
-    for rows, colour in zip(n, mpl.colormaps["viridis"](np.linspace(0, 0.9, len(n))), strict=True):
-        curve = found.recovery.sel(n=rows)
-        marks.draw_curve(curves, curve.amplitude, curve, color=colour, label=f"$n$ = {rows}")
-    curves.set(
-        xlabel=r"$|\bar{x}_{\min}|$", ylabel=r"$P(\hat{S} \supseteq S^*)$", xlim=(0.013, 2.5)
+    figure, axes = style.panels(4, 2)
+    _recovery(axes[0], found.recovery)
+    _against_n(
+        axes[1], found.needed.rename(threshold="mean"), found.needed_rate, r"$\sigma / \sqrt{n}$"
     )
-    against_n: list[Any] = [
-        (needed, found.needed.rename(threshold="mean"), found.needed_rate, r"$\sigma / \sqrt{n}$"),
-        (linf, found.linf, found.linf_rate, r"$\sigma \sqrt{\log s / n}$"),
-    ]
-    for ax, result, rate, label in against_n:
-        marks.draw_curve(ax, n, result, label="measured", **marks.series_style(0))
-        constant = float((result["mean"] / rate).max())
-        ax.plot(n, constant * rate, "--", color="0.3", lw=0.9, label=f"{constant:.2g} × {label}")
-        ax.set(xlabel="$n$", yscale="log")
-    needed.set_ylabel(rf"$|\bar{{x}}_{{\min}}|$ for {100 * PROBABILITY:g}% recovery")
-    linf.set_ylabel(r"mean $\|\hat{x} - \bar{x}\|_\infty$")
-    words = ["smallest while a true column is missing (5% quantile)", "at the last step (median)"]
-    for index, (result, label) in enumerate(zip(found.drops.values(), words, strict=True)):
-        marks.draw_curve(drops, n, result, label=label, **marks.series_style(index))
-    drops.set(
-        xlabel="$n$", ylabel=r"drop in $\|A\hat{x} - y\|^2$, over $\sigma^2 \log d$", ylim=(0, 2)
-    )
-    for ax, letter in zip((curves, needed, linf, drops), "abcd", strict=True):
-        ax.set_xscale("log")
+    axes[1].set_ylabel(rf"$|\bar{{x}}_{{\min}}|$ for {PROBABILITY:.0%} recovery")
+    _against_n(axes[2], found.linf, found.linf_rate, r"$\sigma \sqrt{\log(s) / n}$")
+    axes[2].set_ylabel(f"mean {METRICS['linf_error'].label}")
+    _drops(axes[3], found.drops)
+    for ax, letter in zip(axes, "abcd", strict=True):
         ax.set_title(f"({letter})", loc="left")
         ax.legend(fontsize=8, handlelength=1.5, labelspacing=0.3)
     marks.add_footnote(figure, [marks.count_note(found.recovery), "Bands: 95%."])
     return figure
+
+
+def _recovery(ax: Axes, result: xr.Dataset) -> None:
+    colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, result.sizes["n"]))
+    for n, colour in zip(result.n.values, colours, strict=True):
+        marks.draw_curve(ax, result.amplitude, result.sel(n=n), color=colour, label=f"$n$ = {n}")
+    style.log_axes(ax, "x")
+    ax.set(xlabel=r"$|\bar{x}_{\min}|$", ylabel=METRICS["recovered"].label, xlim=(0.014, 1.6))
+
+
+def _against_n(ax: Axes, result: xr.Dataset, rate: xr.DataArray, label: str) -> None:
+    marks.draw_curve(ax, result.n, result, label="measured", **marks.series_style(0))
+    constant = float((result["mean"] / rate).max())
+    ax.plot(rate.n, constant * rate, "--", color="0.3", lw=0.9, label=f"{constant:.2g} × {label}")
+    style.log_axes(ax, "xy")
+    ax.set_xlabel("$n$")
+
+
+def _drops(ax: Axes, drops: list[xr.Dataset]) -> None:
+    for index, label in enumerate(["a true column is missing", "all are in"]):
+        marks.draw_curve(ax, drops[index].s, drops[index], label=label, **marks.series_style(index))
+    ax.axhline(1, color="0.3", linestyle="--", linewidth=0.9)
+    style.grid_scale(ax, "x", drops[0].s)
+    ax.set(xlabel="columns picked before the step", ylim=(0, None))
+    ax.set_ylabel(r"median drop in loss / $\sigma^2 \log d$")
 
 
 def claims(sweeps: Sweeps) -> Iterator[Finding]:
@@ -98,7 +112,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
     yield bound(
         "While a true column is missing, each step lowers ‖Ax̂ − y‖² by at least a multiple of "
         "σ² log d.",
-        constants(found.drops["missing"], 1, "value"),
+        constants(found.smallest_drop, 1, "value"),
         f"The 5% quantile of a trial's smallest such drop, at that |x̄min|, for {span}",
         upper=False,
     )
@@ -116,7 +130,8 @@ SUPPORT = Study(
         "support": Drawing(
             draw,
             "OMP at s = 2s* on one Gaussian matrix for each n, with d = 200, s* = 10 and σ = 1. "
-            "(c) and (d) are at the first |x̄min| on the grid that reaches the curve in (b).",
+            "(c) and (d) are at the first |x̄min| on the grid that reaches the curve in (b); "
+            f"(d) has n = {ROWS}, and the loss is ‖Ax̂ − y‖².",
         )
     },
     claims,

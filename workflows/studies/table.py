@@ -1,6 +1,7 @@
 """The table of studies."""
 
 from sparsesweep.workflows.studies.acceleration import ACCELERATION
+from sparsesweep.workflows.studies.conditions import CONDITIONS
 from sparsesweep.workflows.studies.demo import DEMO
 from sparsesweep.workflows.studies.error_bounds import ERROR_BOUNDS
 from sparsesweep.workflows.studies.figure1 import FIGURE_1A, FIGURE_1B
@@ -14,6 +15,7 @@ STUDIES = {
     "acceleration": ACCELERATION,
     "error_bounds": ERROR_BOUNDS,
     "support": SUPPORT,
+    "conditions": CONDITIONS,
     "invariance": INVARIANCE,
     "phase": PHASE,
     "demo": DEMO,

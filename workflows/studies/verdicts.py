@@ -14,9 +14,9 @@ DRIFT = 2
 RULES = (
     "Every verdict is computed from the trials. A claim about every case fails on one "
     "counterexample. A claim about averages is judged by its 95% intervals, and is inconclusive "
-    "where they do not settle it. No simulation can prove a bound that hides its constant: it is "
+    "where they do not settle it. No simulation can settle a bound that hides its constant: it is "
     "called consistent if the constant fitted on the easier half of the range still serves, "
-    f"within a factor of {DRIFT}, on the harder half."
+    f"within a factor of {DRIFT}, on the harder half, and else not supported."
 )
 
 
@@ -84,4 +84,5 @@ def bound(claim: str, ratio: xr.Dataset, what: str, *, upper: bool = True) -> Fi
         f"{what}: the constant is {interval(easy)} on the easier half, "
         f"and {interval(hard)} on the harder"
     )
-    return Finding(claim, measured, Verdict.CONSISTENT if verdict is Verdict.HOLDS else verdict)
+    softer = {Verdict.HOLDS: Verdict.CONSISTENT, Verdict.FAILS: Verdict.UNSUPPORTED}
+    return Finding(claim, measured, softer.get(verdict, verdict))

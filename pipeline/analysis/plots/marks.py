@@ -102,9 +102,11 @@ def count_note(*results: xr.Dataset) -> str:
     totals = {
         # A trial is tallied at each level, so its levels must not be added up.
         name: sum(int(r[name].max([d for d in r[name].dims if d == "s"]).sum()) for r in results)
-        for name in ("unrecovered", "diverged", "failed", "unfinished")
+        for name in ("unrecovered", "diverged", "unconverged", "failed", "unfinished")
         if all(name in result for result in results)
     }
+    if not totals.get("unconverged"):
+        totals.pop("unconverged", None)
     size = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     tallies = ", ".join(f"{total:,}\N{NO-BREAK SPACE}{name}" for name, total in totals.items())
     return f"{size} trials a point. In all: {tallies}."

@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatterSciNotation, MaxNLocator
 from numpy.typing import ArrayLike
 
 from sparsesweep.pipeline.analysis.axes import is_geometric
@@ -45,6 +45,8 @@ _SETTINGS: dict[Any, Any] = {
     "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
     "xtick.labelsize": 9,
     "ytick.labelsize": 9,
+    "xtick.minor.pad": 5,  # in line with the labels of the longer ticks
+    "ytick.minor.pad": 5,
     "legend.fontsize": 9,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
@@ -134,9 +136,29 @@ def value_scale(ax: Axes, values: ArrayLike, log: bool | None) -> None:
 
 def _log_scale(ax: Axes, which: str, values: Any, floor: float) -> None:
     """A logarithmic axis, with a linear stretch down to 0 if some value is at `floor` or under."""
-    set_scale = getattr(ax, f"set_{which}scale")
     if values.min() > floor:
-        set_scale("log")
+        log_axes(ax, which)
     else:
         start = 10 ** np.floor(np.log10(values[values > floor].min()))
-        set_scale("symlog", linthresh=start, linscale=max(0.6, np.log10(values.max() / start) / 7))
+        stretch = max(0.6, np.log10(values.max() / start) / 7)
+        getattr(ax, f"set_{which}scale")("symlog", linthresh=start, linscale=stretch)
+
+
+def log_axes(ax: Axes, which: str) -> None:
+    """Make "x", "y" or "xy" logarithmic."""
+    for name in which:
+        getattr(ax, f"set_{name}scale")("log")
+        axis = getattr(ax, f"{name}axis")
+        axis.set_major_formatter(_LogLabels())
+        axis.set_minor_formatter(_LogLabels())
+
+
+class _LogLabels(LogFormatterSciNotation):
+    """Plain 1, 2, 5 on a short axis, where labels such as 3×10² would run into each other."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        low, high = sorted(self.axis.get_view_interval()) if self.axis else (x, x)
+        lead = f"{x:e}"[:3]
+        if not (3 < high / low < 150 and low > 1e-4 and high < 1e5):
+            return super().__call__(x, pos) if lead == "1.0" or high / low < 150 else ""
+        return f"{x:g}" if lead in ("1.0", "2.0", "5.0") else ""

@@ -68,13 +68,15 @@ def test_divergence_is_counted_and_reaches_the_mean():
         {"seed": range(4), "s": [1, 2, 3]},
         seed_chunk=2,
         l2_error=[[1, 1, np.nan]] * 3 + [[1, np.inf, np.nan]],
-        outcome=[[0, 0, Outcome.IMPOSSIBLE]] * 3 + [[0, Outcome.DIVERGED, Outcome.IMPOSSIBLE]],
+        outcome=[[Outcome.MAX_ITER, 0, Outcome.IMPOSSIBLE]] * 3
+        + [[0, Outcome.DIVERGED, Outcome.IMPOSSIBLE]],
         s_hat=[1, 1, 1, np.nan],
     )
     result = summarize(ds, "l2_error")
     np.testing.assert_array_equal(result["mean"], [1, np.inf, np.nan])
     assert result["count"].values.tolist() == [4, 4, 0]
     assert result.diverged.values.tolist() == [0, 1, 0]
+    assert result.unconverged.values.tolist() == [3, 0, 0]
     assert result.skipped.values.tolist() == [0, 0, 4]
     assert summarize(ds, "s_hat").diverged == 1
 
