@@ -6,8 +6,9 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Floats, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.greedy.design import Design, centred_design, moments
+from sparsesweep.solvers.greedy.design import Design, centred_design
 from sparsesweep.solvers.greedy.loop import Rule
+from sparsesweep.solvers.greedy.moments import moments
 from sparsesweep.solvers.greedy.products import correlate_all
 from sparsesweep.solvers.greedy.pursuit import (
     Indices,

@@ -5,11 +5,11 @@ import numpy as np
 from sparsesweep.solvers.arrays import Floats
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.jit import inlined, step
-from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, store, total
+from sparsesweep.solvers.lanes import WIDTH, fma, load, prefetch, splat, store, total
 
 GROUP = 4
 #: Rows of A, if it lies by rows, that are read side by side.
-STREAMS = 8
+STREAMS = 6
 #: If it lies by columns, it is read in tiles so that the vectors stay in the nearest cache.
 TILE_ROWS, TILE_COLUMNS = 512, 32
 
@@ -65,6 +65,7 @@ def _by_rows(data: Floats, shift: Floats, vectors: Floats, out: Floats) -> None:
             for row in range(first, last):
                 i = np.uintp(row)
                 entries = load(data, row * d + j) - mean
+                prefetch(data, row * d + j + 24 * WIDTH)
                 a = fma(splat(vectors[0, i]), entries, a)
                 b = fma(splat(vectors[1, i]), entries, b)
                 c = fma(splat(vectors[2, i]), entries, c)
@@ -90,6 +91,7 @@ def _by_columns(data: Floats, shift: Floats, vectors: Floats, out: Floats) -> No
                 a = b = c = e = splat(0.0)
                 for i in range(first, min(first + TILE_ROWS, whole), WIDTH):
                     entries = load(data, j * n + i) - mean
+                    prefetch(data, (j + 1) * n + i)
                     a = fma(load(vectors, i), entries, a)
                     b = fma(load(vectors, stride + i), entries, b)
                     c = fma(load(vectors, 2 * stride + i), entries, c)
