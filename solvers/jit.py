@@ -31,8 +31,13 @@ def step(function: F) -> F:
     return _compile(function, _nrt=False)
 
 
+def part(function: F) -> F:
+    """A `step` that only compiled code may call. With no entry for Python, it compiles faster."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
 def inlined(function: F) -> F:
-    """A `step` that only compiled code calls. It is merged into its caller, so a call is free."""
+    """A `part` that is merged into its caller, so that a call is free."""
     return cast(F, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 

@@ -9,7 +9,7 @@ from sparsesweep.solvers.greedy.candidates import BARRED, CORR, DOUBT, LEFT, Can
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.products import GROUP, copy_column, correlate_group
 from sparsesweep.solvers.greedy.triangle import Triangle
-from sparsesweep.solvers.jit import inlined, step
+from sparsesweep.solvers.jit import inlined, part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
 
 #: A squared norm that subtraction has brought down by this factor is measured afresh.
@@ -36,7 +36,7 @@ def blank_basis(y: Floats, d: int, steps: int, targets: int) -> Basis:
     return Basis(np.array(y, order="C"), np.empty((steps, n)), vectors, *room)
 
 
-@step
+@part
 def restart(basis: Basis, row: int, factor: Triangle) -> None:
     """Begin the problem whose first target is ``y[row]``."""
     for j in range(len(basis.measured)):
@@ -49,7 +49,7 @@ def restart(basis: Basis, row: int, factor: Triangle) -> None:
         basis.outside[target] = outside if outside > 1e-13 * energy else 0.0
 
 
-@step
+@part
 def orthogonalise(design: Design, basis: Basis, j: int, k: int, weights: Floats) -> float:
     """The squared norm of column j's part orthogonal to k picks; `weights` get −Qᵀaⱼ."""
     column = basis.vectors[0]
@@ -61,7 +61,7 @@ def orthogonalise(design: Design, basis: Basis, j: int, k: int, weights: Floats)
     return _dot(column, column)
 
 
-@step
+@part
 def extend(basis: Basis, factor: Triangle, k: int) -> None:
     """Make the column last orthogonalised qₖ, and take it out of the residuals."""
     column = basis.vectors[0]
@@ -75,7 +75,7 @@ def extend(basis: Basis, factor: Triangle, k: int) -> None:
         factor.loss[target, k + 1] = _dot(residual, residual) + basis.outside[target]
 
 
-@step
+@part
 def correlate_afresh(design: Design, basis: Basis, columns: Candidates, live: int) -> None:
     """Update the live columns from one pass over A, with the newest q and the residuals."""
     table = columns.table
@@ -90,7 +90,7 @@ def correlate_afresh(design: Design, basis: Basis, columns: Candidates, live: in
                 table[CORR + vector - 1, p] = products[columns.order[p]]
 
 
-@step
+@part
 def revise_doubts(
     design: Design, basis: Basis, columns: Candidates, k: int, live: int, floor: float, ols: bool
 ) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, aligned
-from sparsesweep.solvers.jit import inlined, step
+from sparsesweep.solvers.jit import inlined, part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total, where_at_least
 from sparsesweep.solvers.path import Estimates
 
@@ -52,7 +52,7 @@ def amplification(factor: Triangle, k: int, shrink: float) -> float:
     return size
 
 
-@step
+@part
 def write_coefficients(factor: Triangle, target: int, first: int, out: Estimates, t: int) -> None:
     """Fill the coefficients and losses of row t, for the levels from `first` on."""
     x, spare, levels = factor.x, len(factor.x) - WIDTH, out.size.shape[1]
