@@ -1,6 +1,7 @@
 """Results on standard output, as an aligned table, CSV or JSON."""
 
 import csv
+import io
 import json
 import math
 import re
@@ -32,6 +33,9 @@ def print_table(frame: "pd.DataFrame", format: Format | str) -> None:
     columns = [
         column.astype(object).where(column.notna(), None).tolist() for _, column in frame.items()
     ]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end the table halfway.
+        sys.stdout.reconfigure(errors="backslashreplace")
     match Format(format):
         case Format.table:
             _print_aligned(names, columns)

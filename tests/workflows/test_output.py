@@ -64,3 +64,9 @@ def test_a_table_is_never_cut(printed):
 def test_importing_loads_no_heavy_library():
     code = "import sys, sparsesweep.workflows.output; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_narrow_encoding_does_not_cut_the_table(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    print_table(pd.DataFrame({"name": ["μ", "b"]}), Format.csv)
+    assert sys.stdout.buffer.getvalue().split() == [b"name", rb"\u03bc", b"b"]

@@ -45,7 +45,7 @@ def diagnose(
     if levels is None:
         levels = [s for s in _LEVELS if s <= min(geometry.n, geometry.d)]
     spectra, guarantee = spectra_of(geometry, levels, effort), guarantee_of(geometry)
-    reason = "a column is zero" if geometry.zero.any() else "largest s with μ < 1/(2s − 1)"
+    reason = "a column is zero" if geometry.zero.any() else "coherence < 1/(2s - 1)"
     answers: list[_Answer] = [
         ("coherence", None, coherence_of(geometry)),
         ("omp_guarantee", None, Bracket(guarantee, guarantee, reason)),

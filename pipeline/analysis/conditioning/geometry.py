@@ -30,7 +30,7 @@ class Geometry:
         unit = given / np.where(self.zero, 1, peak)
         if self.n > self.d:
             # R has the same inner products and null space, in fewer rows.
-            unit = np.linalg.qr(unit, mode="r")
+            unit = np.asarray(np.linalg.qr(unit, mode="r"))
         length = np.sqrt(np.einsum("ij,ij->j", unit, unit))
         unit /= np.where(self.zero, 1, length)
         self.unit: Floats = unit

@@ -83,7 +83,7 @@ def _over_signs(U: Floats, B: Floats, effort: float) -> Bracket:
     if len(U) * 2 ** (U.shape[1] - 1) > _SIGN_ENTRIES:
         return between(lower, _largest_row_sum(shared), "null vector and certificate")
     signs = np.array([(1.0, *rest) for rest in product((1, -1), repeat=U.shape[1] - 1)])
-    bounds, solved = np.abs(signs @ shared.T).max(axis=1), set()
+    bounds, solved = np.abs(signs @ shared.T).max(axis=1), set[int]()
     while (worst := int(bounds.argmax())) not in solved and len(solved) < rounds:
         if bounds[worst] <= lower * (1 + ROUNDING):
             break

@@ -137,10 +137,10 @@ def _eigenvalue(geometry: Geometry, columns: Ints, sign: int) -> float:
 
 
 def _spectrum(low: Bracket, high: Bracket, top: float) -> RestrictedSpectrum:
-    both = "from ρ⁻ and ρ⁺"
+    both = "from rho"
     rip = Bracket(max(1 - low.upper, high.lower - 1), max(1 - low.lower, high.upper - 1), both)
     kappa = Bracket(_ratio(high.lower, low.upper), _ratio(high.upper, low.lower), both)
-    tilde = Bracket(_ratio(top, low.upper), _ratio(top, low.lower), "from ρ⁻")
+    tilde = Bracket(_ratio(top, low.upper), _ratio(top, low.lower), both)
     return RestrictedSpectrum(low, high, rip, kappa, tilde)
 
 

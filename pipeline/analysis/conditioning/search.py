@@ -55,7 +55,8 @@ def _eigen(geometry: Geometry, columns: Ints, sign: int) -> tuple[Floats, Floats
 
 
 def _inverse_gaps(geometry: Geometry, values: Floats) -> Floats:
-    return 1 / np.maximum(values[1:] - values[0], EPS * geometry.diagonal.max())
+    gaps: Floats = np.maximum(values[1:] - values[0], EPS * geometry.diagonal.max())
+    return 1 / gaps
 
 
 def _grown(geometry: Geometry, columns: Ints, sign: int, count: int) -> Ints:

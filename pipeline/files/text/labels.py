@@ -21,7 +21,7 @@ def has_header(rows: list[Row], left: int) -> bool:
     second = below[0][-len(names) :] if below else []
     from_zero = _counts(names) and int(names[0]) == 0
     all_decimals = bool(below) and not any(
-        _WHOLE.fullmatch(cell) for cells in below for cell in cells[-len(names) :]
+        _whole(cell) for cells in below for cell in cells[-len(names) :]
     )
     # pandas numbers its columns from 0, and writes every float with a point or an exponent.
     if (corner and (labelled or from_zero)) or (from_zero and all_decimals and len(names) > 2):
@@ -30,7 +30,8 @@ def has_header(rows: list[Row], left: int) -> bool:
         if (is_text(cell) and (place or not labelled)) or (corner and not place):
             fault = f"holds {cell[:40]!r}" if cell.strip() else "is empty"
             raise _header_doubt(f"line {line}, column {left + place + 1} {fault}, beside numbers")
-    like_years = len(names) > 1 and _counts(names) and (labelled or all_decimals)
+    stands_out = all_decimals and len(below) > 2 and _distinct_whole(names)
+    like_years = len(names) > 1 and (stands_out or (_counts(names) and (labelled or all_decimals)))
     if from_zero or like_years or (len(names) > 7 and _sorted(names) and not _sorted(second)):
         start = ", ".join(cell.strip() for cell in names[:3]) + (", …" if len(names) > 3 else "")
         raise _header_doubt(f"line {line} ({start}) may be column names or data")
@@ -43,13 +44,15 @@ def has_index(rows: list[Row], name: str | None, left: int) -> bool:
         return False
     cells = [row.cells[0].strip() for row in rows]
     texts, distinct = [is_text(cell) for cell in cells], len(set(cells)) == len(cells)
-    whole = all(_WHOLE.fullmatch(cell) for cell in cells)
+    whole = all(map(_whole, cells))
     unnamed = name in ("", "Unnamed: 0")
     if (unnamed and (whole or any(texts))) or (all(texts) and distinct):
         return True
     counts = len(cells) > 2 and _counts(cells)
     named_so = bool(name and _INDEX_NAME.fullmatch(name))
-    if unnamed or counts or named_so or 2 * sum(texts) > len(texts):
+    beside = [cell for row in rows[:20] for cell in row.cells[1:]]
+    shuffled = not name and len(cells) > 9 and whole and distinct and not any(map(_whole, beside))
+    if unnamed or counts or shuffled or named_so or 2 * sum(texts) > len(texts):
         start = ", ".join(repr(cell[:20]) for cell in cells[:3])
         raise AmbiguousError(
             f"column {left + 1} ({start}, …) may be row labels or data",
@@ -73,9 +76,17 @@ def _header_doubt(question: str) -> AmbiguousError:
     return AmbiguousError(question, "header", "true if that line holds names, or false if data")
 
 
+def _whole(cell: str) -> bool:
+    return bool(_WHOLE.fullmatch(cell))
+
+
+def _distinct_whole(cells: list[str]) -> bool:
+    return all(map(_whole, cells)) and len(set(cells)) == len(cells)
+
+
 def _counts(cells: list[str]) -> bool:
     """Whether the cells are whole numbers that go up in ones."""
-    if not cells or not all(_WHOLE.fullmatch(cell) for cell in cells):
+    if not cells or not all(map(_whole, cells)):
         return False
     return all(b == a + 1 for a, b in pairwise(map(int, cells)))
 

@@ -31,7 +31,9 @@ def find_layout(rows: list[Row], header: bool | None, index: bool | None) -> Lay
     elif header or (header is None and has_header(_cut(body, left, right), left)):
         heading = body.pop(0)
     for row in above:
-        _check_title(row, left, right - left if heading else 2)
+        # In one column, text right above the name may be the name, over a stray cell.
+        touches = heading is not None and row.line + 1 == heading.line
+        _check_title(row, left, max(right - left, 1 if touches else 2) if heading else 2)
     if not body:
         raise InputError("it has a header, but no rows of numbers")
     names = None
@@ -46,17 +48,21 @@ def find_layout(rows: list[Row], header: bool | None, index: bool | None) -> Lay
     notes = [f"title on line {', '.join(str(row.line) for row in above)}"] if above else []
     notes += [f"column names on line {heading.line}"] if heading else []
     notes += [f"row labels in column {left + 1}"] if index else []
+    if left or len(body[0].cells) > right:
+        notes.append(f"no data outside columns {left + 1}–{right}")
     columns = tuple(names[index:]) if names else None
     return Layout(body[0].line, left + index, right, index, columns, tuple(notes))
 
 
 def _first_with_data(rows: list[Row]) -> int:
-    """The first row that starts with a number, or has one and is as full as the rest."""
-    usual = _usual([len(row.filled) for row in rows[-20:]])
+    """The first row that starts with a number, or has one and is full or below a full header."""
+    usual, below_header = _usual([len(row.filled) for row in rows[-20:]]), False
     for position, row in enumerate(rows):
         texts = [is_text(row.cells[place]) for place in row.filled]
-        if not row.is_comment and not (all(texts) or (texts[0] and len(texts) < usual)):
+        like_a_title = texts[0] and len(texts) < usual and not below_header
+        if not (row.is_comment or all(texts) or like_a_title):
             return position
+        below_header = not row.is_comment and len(texts) > 1 and row.filled[-1] + 1 >= usual
     if not rows:
         raise InputError("it is empty")
     raise InputError(f"it has no rows of numbers: line {rows[-1].line} holds {_start(rows[-1])}")
@@ -104,7 +110,7 @@ def _uncommented(row: Row) -> Row:
 
 def _check_title(row: Row, left: int, full: int) -> None:
     """A title starts at the left and has fewer than `full` cells; anything else may matter."""
-    if not row.is_comment and (row.filled[0] > left or len(row.filled) >= max(full, 2)):
+    if not row.is_comment and (row.filled[0] > left or len(row.filled) >= full):
         raise AmbiguousError(
             f"line {row.line} ({_start(row)}) is not a title, the one header or a row of numbers",
             "skip",

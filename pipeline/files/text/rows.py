@@ -50,6 +50,8 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
         marks = marks.replace(",", "")
     # A title or a name may hold any mark, so a line of text counts only in the lower half.
     data = sample[len(sample) // 2 :] + [line for line in sample if re.match(r"[-+\d]", line)]
+    if all(map(is_number, data)) and not all(" " in line.strip() for line in data):
+        marks = marks.replace(" ", "")
     present = [mark for mark in marks if any(mark in line for line in data)]
     return max(present, key=lambda mark: _fit(sample, mark), default="\t")
 
@@ -76,6 +78,7 @@ def _declared(line: str) -> str | None:
 def _reader(lines: Iterable[str], separator: str) -> "Reader":
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
+    lines = ("" if line.isspace() else line for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 

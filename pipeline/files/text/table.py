@@ -48,7 +48,7 @@ def _check_commas(rows: list[Row]) -> None:
     texts = [",".join(row.cells) for row in rows]
     numeric = [text for text in texts if not is_text(text.partition(",")[0])]
     named_pair = any(len(row.cells) > 1 and all(map(is_text, row.cells)) for row in rows)
-    one_number = re.compile(r"[+−-]?[\d.]+(,\d+([eE][+-]?\d+)?)?")
+    one_number = re.compile(r"[+−-]?[\d.'’\s]+(,\d+([eE][+-]?\d+)?)?")
     if named_pair or not all(one_number.fullmatch(text) and not is_text(text) for text in numeric):
         return
     for row, text in zip(rows, texts, strict=True):
