@@ -4,15 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, total
-from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.jit import inlined
+from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
-from sparsesweep.solvers.thresholding.iterate import Iterate, accept, add_scaled, propose
+from sparsesweep.solvers.thresholding.gram import Gram
+from sparsesweep.solvers.thresholding.iterate import (
+    Iterate,
+    accept,
+    propose,
+    threshold,
+)
 from sparsesweep.solvers.thresholding.loop import (
     ROUNDING,
     RUNNING,
@@ -22,8 +27,10 @@ from sparsesweep.solvers.thresholding.loop import (
     judge,
     solve,
 )
-from sparsesweep.solvers.thresholding.select import select
 from sparsesweep.solvers.thresholding.steps import Step, first_step
+from sparsesweep.solvers.thresholding.vectors import (
+    scale,
+)
 
 
 @solver(cost=gradient_cost(1000))
@@ -38,10 +45,18 @@ def accelerated_iht(
     history: bool = False,
     normalize: bool = True,
 ) -> Path:
-    """IHT with Nesterov's momentum: each step starts from z = x + β·(x − the previous x)."""
+    """IHT with Nesterov's momentum: x ← Pₛ(z + step·Aᵀ(y − Az)), for z = x + β·(x − the last x).
+
+    β follows FISTA's schedule. `restart` sets it back to 0 whenever the step from z points against
+    the move of x, which damps the oscillation. The other options are those of `iht`: the adaptive
+    step is tested on the step from z, and that and the move of x must both be under `tol`·‖x‖.
+
+    An iteration costs O(s·d). Use it on correlated columns, where it needs far fewer than `iht`.
+    """
     batch = batch.scaled(normalize)
-    room = np.zeros((3, padded(len(batch.matrix.scale))))
-    rule = AcceleratedIht(first_step(step, batch.matrix), step == "adaptive", restart, room)
+    velocity, bent = np.zeros((2, padded(len(batch.matrix.scale))))
+    first = first_step(step, batch.matrix)
+    rule = AcceleratedIht(first, step == "adaptive", restart, velocity, bent)
     return solve(rule, batch, levels, tol, max_iter, history)
 
 
@@ -49,42 +64,39 @@ class AcceleratedIht(NamedTuple):
     step: float
     adaptive: bool
     restart: bool
-    room: Floats
+    velocity: Floats  #: the last move of x
+    bent: Floats  #: AᵀA times it
 
-    @jit.step
-    def descend(self, columns: Columns, task: Task, it: Iterate) -> tuple[int, int, int]:
-        # The last move, AᵀA times it, and the move on trial, all dense.
-        velocity, bent, delta = self.room[0], self.room[1], self.room[2]
-        velocity[:], bent[:] = 0.0, 0.0
-        step, size, iteration, outcome = self.step, 0, 0, RUNNING
-        t, beta = 1.0, 0.0
+    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
+        velocity, bent = self.velocity, self.bent
+        scale(0.0, it.x, velocity)
+        scale(0.0, it.x, bent)
+        step, iteration, outcome, t, beta = self.step, 0, RUNNING, 1.0, 0.0
         while outcome == RUNNING and iteration < task.max_iter:
-            add_scaled(it.gradient, -beta, bent, it.target)
-            add_scaled(it.x, step, it.target, it.target)
-            add_scaled(it.target, beta, velocity, it.target)
-            new_size = select(it.target, task.s, it.support[:size], it.chosen, it.delta)
-            move = propose(columns, it, size, new_size)
-            delta[:] = 0.0
-            for k in range(move.moved):
-                delta[it.moved[k]] = it.delta[k]
-            length, curvature, agreement = _from_z(delta, it.change, beta, velocity, bent)
-            if self.adaptive and step * curvature > length + ROUNDING * (length + move.length):
+            for j in range(0, len(it.x), WIDTH):
+                z = fma(splat(beta), load(velocity, j), load(it.x, j))
+                gradient = fma(splat(-beta), load(bent, j), load(it.gradient, j))
+                store(it.target, j, fma(splat(step), gradient, z))
+            threshold(gram, it, task.s)
+            moved, _ = propose(gram, it)
+            length, curvature, agreement = _from_z(it.delta, it.change, beta, velocity, bent)
+            if self.adaptive and step * curvature > length + ROUNDING * (length + moved):
                 step /= 2
                 continue
-            size, iteration = accept(it, move), iteration + 1
+            accept(it)
+            iteration += 1
             # At the turn of an oscillation x stands still, though far from its limit; z does not.
-            outcome = judge(task, it, size, iteration, max(move.length, length))
-            velocity, delta = delta, velocity
-            for j in range(len(bent)):
-                bent[j] = it.change[j]
+            outcome = judge(gram, task, it, iteration, max(moved, length))
+            scale(1.0, it.delta, velocity)
+            scale(1.0, it.change, bent)
             if self.restart and agreement < 0:
                 t = 1.0
             next_t = (1 + np.sqrt(1 + 4 * t * t)) / 2
             t, beta = next_t, (t - 1) / next_t
-        return size, iteration, outcome
+        return iteration, outcome
 
 
-@jit.step
+@inlined
 def _from_z(
     delta: Floats, change: Floats, beta: float, velocity: Floats, bent: Floats
 ) -> tuple[float, float, float]:

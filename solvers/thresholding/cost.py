@@ -17,3 +17,15 @@ def gradient_cost(iterations: int) -> Cost:
         return float(min(iterations, options["max_iter"]) * np.sum(each))
 
     return cost
+
+
+def refit_cost(iterations: int | None, multiple: int) -> Cost:
+    """For a solver that fits `multiple`·s columns this often, or else about s/`swaps` times."""
+
+    def cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
+        fitted = np.minimum(multiple * levels, min(n, d)).astype(np.float64)
+        each = 1e-6 + 1e-8 * d + 2e-10 * d * levels + 3e-9 * fitted**2 + 4e-11 * fitted**3
+        count = iterations or 4 + levels / (2 * options["swaps"])
+        return float(np.sum(np.minimum(count, options["max_iter"]) * each))
+
+    return cost

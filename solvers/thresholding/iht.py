@@ -2,14 +2,19 @@
 
 from typing import NamedTuple
 
-from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.matrix import Columns
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
-from sparsesweep.solvers.thresholding.iterate import Iterate, accept, add_scaled, propose
+from sparsesweep.solvers.thresholding.gram import Gram
+from sparsesweep.solvers.thresholding.iterate import (
+    Iterate,
+    accept,
+    exchanged,
+    propose,
+    threshold,
+)
 from sparsesweep.solvers.thresholding.loop import (
     ROUNDING,
     RUNNING,
@@ -19,11 +24,14 @@ from sparsesweep.solvers.thresholding.loop import (
     judge,
     solve,
 )
-from sparsesweep.solvers.thresholding.select import select
+from sparsesweep.solvers.thresholding.settled import Room, may_skip, skip
 from sparsesweep.solvers.thresholding.steps import Step, first_step
+from sparsesweep.solvers.thresholding.vectors import (
+    add_scaled,
+)
 
 
-@solver(cost=gradient_cost(1000))
+@solver(cost=gradient_cost(100))
 def iht(
     batch: Batch,
     levels: Ints,
@@ -34,26 +42,50 @@ def iht(
     history: bool = False,
     normalize: bool = True,
 ) -> Path:
-    """Iterative hard thresholding: x ← Pₛ(x + step·Aᵀ(y − Ax)), from 0, afresh at each level."""
+    """Iterative hard thresholding: x ← Pₛ(x + step·Aᵀ(y − Ax)), from 0, afresh at each level.
+
+    Pₛ keeps the s largest entries. An "adaptive" `step` starts at 1 (over the largest squared norm
+    of a column, without `normalize`). It is halved for good, and the move Δ redone, whenever
+    step·‖AΔ‖² exceeds ‖Δ‖², so the loss never rises. A number fixes the step, and "spectral" fixes
+    it at 1/λmax(AᵀA), which is safe but recovers much less.
+
+    It stops at ‖Δ‖ ≤ `tol`·‖x‖, or after `max_iter` iterations. A run whose loss blows up, or that
+    is cut off with a loss above ‖y‖², has diverged, and gives x = 0. `history` keeps each
+    iteration's ‖Ax − y‖² in ``losses``.
+
+    An iteration costs O(s·d), and O(s²) or less while the support provably holds (unless `history`
+    is on). Use it as the baseline among the methods that solve no linear system.
+    """
     batch = batch.scaled(normalize)
-    rule = Iht(first_step(step, batch.matrix), step == "adaptive")
+    room = Room.blank(int(levels.max(initial=0)))
+    rule = Iht(first_step(step, batch.matrix), step == "adaptive", room)
     return solve(rule, batch, levels, tol, max_iter, history)
 
 
 class Iht(NamedTuple):
     step: float
     adaptive: bool
+    room: Room
 
-    @jit.step
-    def descend(self, columns: Columns, task: Task, it: Iterate) -> tuple[int, int, int]:
-        step, size, iteration, outcome = self.step, 0, 0, RUNNING
+    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
+        step, iteration, outcome = self.step, 0, RUNNING
+        # A skip costs a few iterations, so the support must first hold for as many.
+        patience = 1 + 6 * task.s // len(it.x) if may_skip(task) else task.max_iter
+        held, wait = 0, patience
         while outcome == RUNNING and iteration < task.max_iter:
+            if held >= wait:
+                left = task.max_iter - iteration - 1
+                skipped = skip(gram, task, it, self.room, step, self.adaptive, left)
+                iteration += skipped
+                wait = held + 1 if skipped > patience else 2 * held
             add_scaled(it.x, step, it.gradient, it.target)
-            new_size = select(it.target, task.s, it.support[:size], it.chosen, it.delta)
-            move = propose(columns, it, size, new_size)
-            if self.adaptive and step * move.curvature > (1 + ROUNDING) * move.length:
+            threshold(gram, it, task.s)
+            length, curvature = propose(gram, it)
+            if self.adaptive and step * curvature > (1 + ROUNDING) * length:
                 step /= 2
                 continue
-            size, iteration = accept(it, move), iteration + 1
-            outcome = judge(task, it, size, iteration, move.length)
-        return size, iteration, outcome
+            held, wait = (0, patience) if exchanged(it)[0] else (held + 1, wait)
+            accept(it)
+            iteration += 1
+            outcome = judge(gram, task, it, iteration, length)
+        return iteration, outcome

@@ -13,12 +13,25 @@ from pydantic import Field
 
 from sparsesweep.solvers.arrays import Bools, Floats, Ints, read_only
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.columns import mix
+from sparsesweep.solvers.jit import inlined, step
+from sparsesweep.solvers.lanes import (
+    WIDTH,
+    load,
+    splat,
+    store,
+)
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Estimates, Path
 from sparsesweep.solvers.support import find_support
-from sparsesweep.solvers.thresholding.iterate import Iterate
+from sparsesweep.solvers.thresholding.gram import Gram
+from sparsesweep.solvers.thresholding.iterate import (
+    Iterate,
+)
+from sparsesweep.solvers.thresholding.vectors import (
+    dot,
+    list_non_zeros,
+)
 
 Tolerance = Annotated[float, Field(ge=0, lt=1)]
 Iterations = Annotated[int, Field(ge=1, le=10**8)]
@@ -36,7 +49,6 @@ class Task(NamedTuple):
     """One problem at one level, and when to stop."""
 
     y: Floats
-    corr: Floats
     energy: float
     s: int
     tol: float
@@ -44,9 +56,17 @@ class Task(NamedTuple):
     losses: Floats  #: room for each iteration's loss, or empty
 
 
+class _Stop(NamedTuple):
+    tol: float
+    max_iter: int
+    losses: Floats
+    goal: Bools  #: as in `Batch`, or empty
+    norms: Floats  #: of the working columns
+
+
 class Rule(Protocol):
-    def descend(self, columns: Columns, task: Task, it: Iterate) -> tuple[int, int, int]:
-        """Iterate from x = 0. Return the size of the support, the iterations and the outcome."""
+    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
+        """Iterate from x = 0. Return the iterations and the outcome."""
 
 
 def solve(
@@ -61,87 +81,107 @@ def solve(
 ) -> Path:
     """Run `rule`, which takes about `passes` products with A, on each problem at each level."""
     matrix = batch.matrix
-    columns = matrix.columns(batch.problems * len(levels) * min(passes, max_iter))
+    gram = Gram.of(matrix, batch.problems * len(levels) * min(passes, max_iter))
     path = Path.blank(batch, levels, int(levels.max(initial=0)))
-    problems = read_only(np.ascontiguousarray(batch.y)), batch.corr, batch.energy
+    it, norms = Iterate.blank(len(matrix.diag)), np.sqrt(matrix.diag)
     goal = np.zeros((0, 0), np.bool_) if batch.goal is None or history else batch.goal
-    losses = np.empty(max_iter if history else 0)
-    shared = rule, columns, Iterate.blank(*matrix.A.shape), np.sqrt(matrix.diag)
-    shared += np.ascontiguousarray(goal), float(tol), max_iter, losses
+    goal, losses = np.ascontiguousarray(goal), np.empty(max_iter if history else 0)
+
+    def run(part: Batch, levels: Ints, out: Estimates) -> None:
+        y = read_only(np.ascontiguousarray(part.y))
+        stop = _Stop(float(tol), max_iter, losses, goal, norms)
+        _solve(rule, gram, y, part.corr, part.energy, levels, stop, it, out)
+
     if not history:
-        _solve(*shared, *problems, levels, path.estimates)
+        run(batch, levels, path.estimates)
         return path
     # One run at a time, since room for every run's `max_iter` losses could fill the memory.
     kept: list[list[Floats]] = [[] for _ in range(len(batch))]
     for t, level in np.ndindex(len(batch), len(levels)):
-        here = np.s_[t : t + 1, level : level + 1]
-        found = Estimates(*(array[here] for array in path.estimates))
-        _solve(*shared, *(array[here[0]] for array in problems), levels[here[1]], found)
+        rows, here = slice(t, t + 1), slice(level, level + 1)
+        found = Estimates._make(array[rows, here] for array in path.estimates)
+        run(batch[rows], levels[here], found)
         kept[t].append(losses[: found.iterations.item()].copy())
     return replace(path, extras={"losses": kept})
 
 
-@step
-def judge(task: Task, it: Iterate, size: int, iteration: int, length: float) -> int:
+@inlined
+def measure(task: Task, it: Iterate) -> tuple[float, float]:
+    """‖x‖² and ‖Ax − y‖². The second is right only to within rounding of ‖y‖² and the first."""
+    return dot(it.x, it.x), task.energy - dot(it.x, it.corr) - dot(it.x, it.gradient)
+
+
+@inlined
+def judge(gram: Gram, task: Task, it: Iterate, iteration: int, length: float) -> int:
     """The outcome after `iteration`, whose move had the squared `length`. Records the loss."""
-    norm, loss = 0.0, task.energy
-    for k in range(size):
-        j = it.support[k]
-        norm += it.x[j] * it.x[j]
-        loss -= it.x[j] * (task.corr[j] + it.gradient[j])
+    norm, loss = measure(task, it)
     if len(task.losses):
-        task.losses[iteration - 1] = max(loss, 0.0)
+        cancelled = loss < 1e-5 * (task.energy + norm)
+        task.losses[iteration - 1] = _loss_by_rows(gram, task, it) if cancelled else loss
     # A run that is cut off while worse than x = 0 has diverged too, only slowly.
     limit = BLOWN_UP if iteration < task.max_iter else 1 + ROUNDING
-    if not (loss <= limit * task.energy and length < np.inf):
+    if not (abs(loss) <= limit * task.energy and length < np.inf):
         return DIVERGED
     return CONVERGED if length <= task.tol * task.tol * norm else RUNNING
 
 
-def _descend(rule, columns, task, it):  # type: ignore[no-untyped-def]
-    return rule.descend(columns, task, it)
+@inlined
+def _loss_by_rows(gram: Gram, task: Task, it: Iterate) -> float:
+    index = gram.index[: list_non_zeros(it.x, gram.index, gram.values)]
+    mix(gram.columns, index, gram.values, gram.image)
+    loss, rotated_away = 0.0, task.energy
+    for i in range(len(task.y)):
+        loss += (task.y[i] - gram.image[i]) * (task.y[i] - gram.image[i])
+        rotated_away -= task.y[i] * task.y[i]
+    return loss + rotated_away if rotated_away > 1e-13 * task.energy else loss
 
 
-@overload(_descend, jit_options={"_nrt": False})
-def _compiled_descend(rule, columns, task, it):  # type: ignore[no-untyped-def]
+def _descend(rule: Rule, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
+    return rule.descend(gram, task, it)
+
+
+@overload(_descend, strict=False)  # type: ignore[untyped-decorator]
+def _compiled_descend(self: Any, gram: Any, task: Any, it: Any) -> Any:
     # Numba cannot cache a kernel that takes a function, but it can choose one by a tuple's class.
-    descend = rule.instance_class.descend
-    return lambda rule, columns, task, it: descend(rule, columns, task, it)
+    return self.instance_class.descend
 
 
 @step
 def _solve(
-    rule: Any,
-    columns: Columns,
-    it: Iterate,
-    norms: Floats,
-    goal: Bools,
-    tol: float,
-    max_iter: int,
-    losses: Floats,
+    rule: Rule,
+    gram: Gram,
     y: Floats,
     corr: Floats,
     energy: Floats,
     levels: Ints,
+    stop: _Stop,
+    it: Iterate,
     out: Estimates,
 ) -> None:
     for t in range(len(energy)):
+        for j in range(corr.shape[1]):
+            it.corr[j] = corr[t, j]
         for level in range(len(levels)):
-            for j in range(corr.shape[1]):
-                it.x[j], it.gradient[j] = 0.0, corr[t, j]
-            task = Task(y[t], corr[t], energy[t], levels[level], tol, max_iter, losses)
-            size, iterations, outcome = _descend(rule, columns, task, it)
-            size = 0 if outcome == DIVERGED else size
-            column, coef = out.column[t, level], out.coef[t, level]
+            for j in range(0, len(it.x), WIDTH):
+                store(it.x, j, splat(0.0))
+                store(it.gradient, j, load(it.corr, j))
+            task = Task(y[t], energy[t], levels[level], stop.tol, stop.max_iter, stop.losses)
+            out.iterations[t, level], out.outcome[t, level] = _descend(rule, gram, task, it)
+            if out.outcome[t, level] == DIVERGED:
+                continue
+            size = out.size[t, level] = list_non_zeros(it.x, gram.index, gram.values)
             for k in range(size):
-                column[k], coef[k] = it.support[k], it.x[it.support[k]]
-            out.size[t, level] = size
-            out.iterations[t, level], out.outcome[t, level] = iterations, outcome
-            if len(goal):
-                missing = 0
-                for wanted in goal[t]:
-                    missing += wanted
-                for k in range(find_support(column[:size], coef, norms, it.chosen)):
-                    missing -= goal[t, it.chosen[k]]
-                if missing == 0:
-                    break
+                out.column[t, level, k], out.coef[t, level, k] = gram.index[k], gram.values[k]
+            if len(stop.goal) and _holds(stop.goal[t], gram.index[:size], gram.values, stop.norms):
+                break
+
+
+@inlined
+def _holds(goal: Bools, column: Ints, coef: Floats, norms: Floats) -> bool:
+    """Whether the estimate's support holds all of `goal`. Overwrites `column`."""
+    missing = 0
+    for j in range(len(goal)):
+        missing += goal[j]
+    for k in range(find_support(column, coef, norms, column)):
+        missing -= goal[column[k]]
+    return missing == 0

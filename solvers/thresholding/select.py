@@ -3,58 +3,71 @@
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load
+from sparsesweep.solvers.jit import inlined
+from sparsesweep.solvers.lanes import (
+    WIDTH,
+    absolute,
+    load,
+    minimum,
+    smallest,
+    splat,
+    store,
+    total,
+    where_at_least,
+)
+from sparsesweep.solvers.thresholding.vectors import (
+    if_non_zero,
+    list_non_zeros,
+)
 
 #: Magnitudes within this share of each other are a tie.
 TIE = 1e-10
-_LEAST = float(np.finfo(np.float64).tiny)
 
 
-@step
-def select(values: Floats, s: int, guess: Ints, out: Ints, spare: Floats) -> int:
-    """Put in `out`, ascending, the places of the s largest non-zero magnitudes; return the count.
+@inlined
+def keep_largest(
+    values: Floats, s: int, guess: Floats, out: Floats, index: Ints, spare: Floats
+) -> None:
+    """Set `out` to `values`, with all but the s largest magnitudes made 0.
 
-    The lowest index wins a tie. `values` fills whole lanes, and `out` and `spare` are as long.
-    A good `guess` (any distinct places) saves time, and never changes the answer.
+    The lowest index wins a tie. A `guess` with s non-zeros in about the right places saves time,
+    and never changes the answer.
     """
-    if s == 0:
-        return 0
+    zero, one = splat(0.0), splat(1.0)
+    least, guessed, passed = splat(np.inf), zero, zero
+    for j in range(0, len(out), WIDTH):
+        there = load(guess, j)
+        least = if_non_zero(there, minimum(least, absolute(load(values, j))), least)
+        guessed = guessed + if_non_zero(there, one, zero)
     # The smallest of any s entries is at most the s-th largest of all.
-    floor = np.inf if len(guess) >= s else 0.0
-    for j in guess:
-        floor = min(floor, abs(values[j]))
-    floor = max(floor * (1 - TIE), _LEAST)
-    count = 0
-    for start in range(0, len(values), WIDTH):
-        if largest(absolute(load(values, start))) >= floor:
-            for j in range(start, start + WIDTH):
-                out[count] = j
-                count += abs(values[j]) >= floor
-    return count if count <= s else _narrow(values, s, count, out, spare)
+    floor = splat(smallest(least) * (1 - TIE) if total(guessed) >= s else 0.0)
+    for j in range(0, len(out), WIDTH):
+        value = where_at_least(absolute(load(values, j)), floor, load(values, j), zero)
+        store(out, j, value)
+        passed = passed + if_non_zero(value, one, zero)
+    if total(passed) > s:
+        _narrow(out, s, index, spare)
 
 
-@step
-def _narrow(values: Floats, s: int, count: int, out: Ints, spare: Floats) -> int:
-    """Cut the `count` candidates in `out` down to s."""
+@inlined
+def _narrow(values: Floats, s: int, index: Ints, spare: Floats) -> None:
+    """Cut the non-zeros of `values` down to s."""
+    count = list_non_zeros(values, index, spare)
     for k in range(count):
-        spare[k] = abs(values[out[k]])
-    cut = _ranked(spare, count, count - s)
+        spare[k] = abs(spare[k])
+    cut = _ranked(spare, count, count - s) if s else np.inf
     above, below = cut * (1 + TIE), cut * (1 - TIE)
     room_for_ties = s
     for k in range(count):
         room_for_ties -= spare[k] > above
-    kept = 0
     for k in range(count):
-        magnitude = abs(values[out[k]])
-        tied = (below <= magnitude) & (magnitude <= above) & (room_for_ties > 0)
+        value = values[index[k]]
+        tied = (below <= abs(value)) & (abs(value) <= above) & (room_for_ties > 0)
         room_for_ties -= tied
-        out[kept] = out[k]
-        kept += tied | (magnitude > above)
-    return kept
+        values[index[k]] = value if tied | (abs(value) > above) else 0.0
 
 
-@step
+@inlined
 def _ranked(values: Floats, count: int, rank: int) -> float:
     """The entry that sorting ``values[:count]`` would put at `rank`, by Hoare's selection."""
     low, high = 0, count - 1

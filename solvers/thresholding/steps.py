@@ -1,7 +1,6 @@
 """The `step` option: a number, or the name of a way to choose one."""
 
 from typing import Annotated, Literal
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +12,6 @@ Step = Annotated[float, Field(gt=0)] | Literal["adaptive", "spectral"]
 
 #: Up to this many columns a dense eigenvalue routine is the quicker.
 _DENSE = 256
-_top_eigenvalues: WeakKeyDictionary[Matrix, float] = WeakKeyDictionary()
 
 
 def first_step(step: Step, matrix: Matrix) -> float:
@@ -24,9 +22,7 @@ def first_step(step: Step, matrix: Matrix) -> float:
         return 1.0
     if step == "adaptive":
         return 1 / float(matrix.diag.max())
-    if matrix not in _top_eigenvalues:
-        _top_eigenvalues[matrix] = _top_eigenvalue(matrix)
-    return 1 / _top_eigenvalues[matrix]
+    return 1 / matrix.derived(_top_eigenvalue)
 
 
 def _top_eigenvalue(matrix: Matrix) -> float:

@@ -1,0 +1,46 @@
+"""Products with AᵀA, by the quickest way that the matrix allows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.columns import correlate, mix
+from sparsesweep.solvers.jit import inlined
+from sparsesweep.solvers.lanes import padded
+from sparsesweep.solvers.matrix import Columns, Matrix
+from sparsesweep.solvers.thresholding.groups import NO_GROUPS, find_groups, grouped_times
+from sparsesweep.solvers.thresholding.vectors import combine, list_non_zeros
+
+
+class Gram(NamedTuple):
+    """AᵀA for the working columns, and room for the work."""
+
+    columns: Columns
+    groups: Floats  #: as `find_groups` gives them
+    longest: float  #: the largest norm of a column
+    index: Ints  #: room for a list of columns
+    values: Floats  #: room for a value for each
+    image: Floats  #: (n,) room for a product with A
+
+    @classmethod
+    def of(cls, matrix: Matrix, passes: float) -> "Gram":
+        """For a job of about `passes` products."""
+        columns, (n, d) = matrix.columns(passes), matrix.A.shape
+        groups = matrix.derived(find_groups) if len(columns.gram) else NO_GROUPS
+        index, values = np.empty(padded(d), np.int64), np.empty(padded(d))
+        return cls(columns, groups, float(matrix.diag.max()) ** 0.5, index, values, np.empty(n))
+
+
+@inlined
+def times(gram: Gram, vector: Floats, out: Floats) -> None:
+    """Set `out` to AᵀA times `vector`, which has few non-zeros."""
+    if len(gram.groups):
+        grouped_times(gram.groups, len(gram.groups), vector, out)
+        return
+    index = gram.index[: list_non_zeros(vector, gram.index, gram.values)]
+    if len(gram.columns.gram):
+        combine(gram.columns.gram, index, gram.values, out)
+    else:
+        mix(gram.columns, index, gram.values, gram.image)
+        correlate(gram.columns, gram.image, out)
