@@ -11,5 +11,6 @@ from .penalised.concave import scad as scad
 from .penalised.dantzig import dantzig as dantzig
 from .penalised.lasso import lasso as lasso
 from .thresholding.accelerated_iht import accelerated_iht as accelerated_iht
+from .thresholding.htp import htp as htp
 from .thresholding.iht import iht as iht
 from .thresholding.niht import niht as niht
