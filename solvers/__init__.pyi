@@ -12,5 +12,6 @@ from .penalised.dantzig import dantzig as dantzig
 from .penalised.lasso import lasso as lasso
 from .thresholding.accelerated_iht import accelerated_iht as accelerated_iht
 from .thresholding.htp import htp as htp
+from .thresholding.htp import pht as pht
 from .thresholding.iht import iht as iht
 from .thresholding.niht import niht as niht
