@@ -12,6 +12,7 @@ from .penalised.dantzig import dantzig as dantzig
 from .penalised.lasso import lasso as lasso
 from .thresholding.accelerated_iht import accelerated_iht as accelerated_iht
 from .thresholding.cosamp import cosamp as cosamp
+from .thresholding.cosamp import subspace_pursuit as subspace_pursuit
 from .thresholding.htp import htp as htp
 from .thresholding.htp import pht as pht
 from .thresholding.iht import iht as iht
