@@ -17,7 +17,7 @@ from sparsesweep.workflows.studies.verdicts import always, below, interval, shar
 
 NAMES = {"iht": "plain", "accelerated_iht": "accelerated"}
 #: The level, iterations and number of seeds at which the loss is followed step by step.
-LEVEL, STEPS, REPLAYS = 30, 3000, 8
+LEVEL, STEPS, REPLAYS = 30, 10_000, 8
 
 
 def _runs(sweep: Sweep) -> list[xr.Dataset]:
@@ -45,21 +45,26 @@ def _noise_norm(ds: xr.Dataset) -> float:
 
 def draw(sweeps: Sweeps) -> Figure:
     sweep = sweeps["acceleration"]
-    figure, axes = style.panels(3, sharey=True)
+    figure, axes = style.panels(4, 2)
     results = [summarize(run, "train_loss") for run in _runs(sweep)]
-    titles = ["(a) after 100 iterations", "(b) at convergence", f"(c) one trial, $s$ = {LEVEL}"]
     for index, (name, losses) in enumerate(zip(NAMES.values(), _losses(sweep, 0), strict=True)):
         for ax, result in zip(axes, results, strict=False):
             look = marks.series_style(index)
             marks.draw_curve(ax, result.s, result.sel(solver=name), label=name, **look)
-            ax.set_xlabel(style.axis_label("s"))
-        axes[2].plot(np.arange(1, len(losses) + 1), losses, color=style.COLOURS[index])
-    for ax, title in zip(axes, titles, strict=True):
+        steps = np.arange(1, len(losses) + 1)
+        axes[2].plot(steps, losses, color=style.COLOURS[index])
+        axes[3].plot(steps, np.abs(losses - losses[-1]), color=style.COLOURS[index], lw=0.9)
+    for ax in axes[:3]:
         ax.axhline(_noise_norm(sweep.ds), color="0.4", ls="--", lw=0.8, label=r"$\sigma\sqrt{n}$")
-        ax.set_title(title, loc="left")
-    axes[0].set(ylabel=r"$\|A\hat{x} - y\|$", ylim=(0, None))
+        ax.set(xlabel=style.axis_label("s"), ylabel=r"$\|A\hat{x} - y\|$", ylim=(0, None))
     axes[0].legend()
+    axes[1].sharey(axes[0])
     axes[2].set(xscale="log", xlabel="iteration")
+    axes[3].set(xscale="log", yscale="log", xlabel="iteration", ylim=(1e-6, 2e2))
+    axes[3].set_ylabel("distance from the last error")
+    titles = ["after 100 iterations", "at convergence", f"one trial at $s$ = {LEVEL}", "the same"]
+    for ax, letter, title in zip(axes, "abcd", titles, strict=True):
+        ax.set_title(f"({letter}) {title}", loc="left")
     marks.add_footnote(figure, [marks.count_note(*results), "Bands: 95%."])
     return figure
 
@@ -70,7 +75,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
     gap = difference(late, "train_loss", "accelerated", "plain")
     yield Finding(
         "At convergence, accelerated IHT has a lower error ‖Ax̂ − y‖ than plain IHT at every level.",
-        f"{_gaps(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
+        f"At convergence, {_gaps(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
         below(gap, 0),
     )
     # A run that never gets there counts as one level later than the last.
@@ -82,7 +87,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
         below(sooner, 0),
     )
     gap = difference(early, "train_loss", "accelerated", "plain")
-    yield Finding("It converges faster.", f"After 100 iterations: {_gaps(gap)}", below(gap, 0))
+    yield Finding("It converges faster.", f"After 100 iterations, {_gaps(gap)}", below(gap, 0))
     seeds = range(min(REPLAYS, sweep.ds.sizes["seed"]))
     rises = np.array(
         [[(np.diff(run) > 1e-9 * run[1:]).any() for run in _losses(sweep, seed)] for seed in seeds]

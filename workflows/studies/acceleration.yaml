@@ -7,7 +7,7 @@ d: 1000
 s_star: 15
 signal: rademacher
 sigma2: 1
-seeds: 24
+seeds: 64
 s: [10, 15, 20, 25, 30, 40, 50, 60]
 solvers:
   - {name: iht, step: spectral, max_iter: [100, 100000]}

@@ -100,13 +100,15 @@ def claims_a(sweeps: Sweeps) -> Iterator[Finding]:
         always(sharp),
     )
     curves = curves_a(sweeps["figure1a"].ds)
-    ours = xr.concat([_at_published(curves.sel(sigma2=v)) for v in PUBLISHED_A.sigma2], "sigma2")
+    ours = curves.sel(sigma2=PUBLISHED_A.sigma2).groupby("sigma2").map(_at_published)
     yield _agreement("Figure 1(a) shows mean ŝ against κ̃.", ours, PUBLISHED_A)
 
 
 def _at_published(curve: xr.Dataset) -> xr.Dataset:
-    curve = curve[["mean", "ci_low", "ci_high", "kappa"]].swap_dims(epsilon="kappa")
-    return curve.sortby("kappa").interp(kappa=PUBLISHED_A.kappa)
+    curve = (
+        curve[["mean", "ci_low", "ci_high", "kappa"]].squeeze("sigma2").swap_dims(epsilon="kappa")
+    )
+    return curve.drop_vars("epsilon").interp(kappa=PUBLISHED_A.kappa).expand_dims("sigma2")
 
 
 def _agreement(claim: str, ours: xr.Dataset, published: xr.DataArray) -> Finding:
@@ -136,8 +138,8 @@ def claims_b(sweeps: Sweeps) -> Iterator[Finding]:
     noisy, quiet = curves.sel(sigma2=10, epsilon=[EPSILON_B, 0.95]), curves["mean"].sel(sigma2=0)
     yield Finding(
         "On M(ε), noise can only help OMP.",
-        "; ".join(
-            f"at ε = {e:g}, σ² = 10 takes ŝ from {quiet.sel(epsilon=e).item():g} to "
+        ". ".join(
+            f"At ε = {e:g}, σ² = 10 takes ŝ from {quiet.sel(epsilon=e).item():g} to "
             + interval(noisy.sel(epsilon=e))
             for e in noisy.epsilon.values
         ),

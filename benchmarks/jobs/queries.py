@@ -1,0 +1,81 @@
+"""Questions put to a store of ten million paths."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from benchmarks.harness import Row, race, seconds
+from sparsesweep.pipeline import open_sweep, run, summarize
+
+#: Small problems, since only reading is timed. Each real metric takes 1.6 GB.
+SPEC = {
+    "design": "lower_bound",
+    "n": 200,
+    "d": 20,
+    "s_star": 4,
+    "epsilon": {"start": 0.5, "stop": 0.99, "step": 0.01},
+    "sigma2": [0.5, 1],
+    "seeds": 100_000,
+    "s": {"start": 1, "stop": 20},
+    "solvers": ["omp"],
+    "metrics": ["s_hat", "recovered", "prediction_error"],
+}
+QUESTIONS = {
+    "every mean": ["prediction_error"],
+    "every median": ["prediction_error", "--quantile", "0.5"],
+    "every threshold": ["recovered", "--threshold", "epsilon"],
+}
+# The process reports its own peak, since the one that its parent sees starts at the parent's size.
+METERED = """
+import atexit, pathlib, sys
+from sparsesweep.workflows.cli import main
+atexit.register(lambda: sys.stderr.write(pathlib.Path("/proc/self/status").read_text()))
+main()
+"""
+
+
+def query(store: Path, *arguments: str) -> tuple[float, float]:
+    """The seconds and peak megabytes of ``sparsesweep query``, from start to exit."""
+    line = [sys.executable, "-c", METERED, "query", store, *arguments]
+    took, done = seconds(lambda: subprocess.run(line, capture_output=True, text=True, check=True))
+    return took, int(done.stderr.split("VmHWM:")[1].split()[0]) / 1e3
+
+
+def summary_row(store: Path, metric: str) -> Row:
+    def ours() -> list[np.ndarray]:
+        result = summarize(open_sweep(store), metric)
+        return [result[name].values.ravel() for name in ("mean", "std")]
+
+    def theirs() -> list[np.ndarray]:
+        # The seed axis is rounded up to whole chunks, and the spare seeds are not asked for.
+        values = xr.open_zarr(store)[metric].isel(seed=slice(SPEC["seeds"]))
+        both = xr.Dataset({"mean": values.mean("seed"), "std": values.std("seed")}).compute()
+        return [both[name].values.ravel() for name in both]
+
+    return race(
+        f"`summarize` {metric}, 10⁷ paths of 20 levels",
+        ours,
+        {"`open_zarr`, mean and std": theirs},
+        target=2,
+        agree=lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4),
+    )
+
+
+def rows_for(store: Path) -> Iterator[Row]:
+    cell = ["prediction_error", "--where=epsilon=0.6", "--where=sigma2=1", "--where=s=10"]
+    yield Row("`query`, one cell", min(query(store, *cell)[0] for _ in range(3)), "s", 2)
+    yield summary_row(store, "s_hat")
+    yield summary_row(store, "prediction_error")
+    for name, arguments in QUESTIONS.items():
+        yield Row(f"peak memory of `query`, {name}", query(store, *arguments)[1], "MB", 1000)
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        run(SPEC, Path(folder, "sweep.zarr"), progress=False)
+        yield from rows_for(Path(folder, "sweep.zarr"))
