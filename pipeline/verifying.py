@@ -10,18 +10,28 @@ from sparsesweep.pipeline.store.cells import list_attempts
 from sparsesweep.pipeline.store.claim import claim
 from sparsesweep.pipeline.store.damage import Damage, find_damage
 from sparsesweep.pipeline.store.extension import with_versions
-from sparsesweep.pipeline.store.folder import Location, open_folder
-from sparsesweep.pipeline.store.manifest import read_manifest
+from sparsesweep.pipeline.store.folder import Folder, Location, open_folder
+from sparsesweep.pipeline.store.manifest import SPARE_ROOT, Manifest, find_manifest, read_manifest
 from sparsesweep.pipeline.store.metadata import commit
 from sparsesweep.pipeline.store.survey import asked, written
 from sparsesweep.pipeline.stored_code import plugins_for
 from sparsesweep.solvers.errors import InputError
 
 
+def _manifest(folder: Folder) -> Manifest:
+    """The store's manifest, from the spare copy if the root is damaged."""
+    try:
+        return read_manifest(folder)
+    except InputError:
+        if (spare := find_manifest(folder, SPARE_ROOT)) is None:
+            raise
+        return spare
+
+
 def verify(store: Location) -> Damage:
     """Read the whole store against its checksums. The result is false if all is well."""
     folder = open_folder(store)
-    return find_damage(folder, read_manifest(folder))
+    return find_damage(folder, _manifest(folder))
 
 
 def repair(
@@ -29,9 +39,9 @@ def repair(
 ) -> tuple[Damage, Tally]:
     """Recompute every damaged or missing cell. Plug-ins, and a lost matrix, come from `spec`."""
     folder, resolved = open_folder(store), None if spec is None else load_spec(spec)
-    read_manifest(folder)  # a claim must not be left in some other folder
+    _manifest(folder)  # a claim must not be left in some other folder
     with claim(folder) as key:
-        manifest = read_manifest(folder)
+        manifest = _manifest(folder)
         damage, wanted = find_damage(folder, manifest), asked(manifest, manifest.requests)
         if not damage:
             return damage, Tally()

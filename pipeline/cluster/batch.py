@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import os
 import re
 import shlex
@@ -14,7 +15,7 @@ from typing import Any
 
 import dask.config
 import dask_jobqueue
-from distributed import Client, SpecCluster
+from distributed import Client, Security, SpecCluster
 
 from sparsesweep.pipeline.cluster import options
 from sparsesweep.pipeline.cluster.keeper import State, kept
@@ -44,6 +45,7 @@ def prepare(profile: Profile) -> "Batch":
         if not isinstance(setting(key) or [], list):
             raise InputError(f"{key} must be a list")
     given["scheduler_options"] = options.scheduler_options(setting("scheduler_options"))
+    given["security"] = options.read_security(given.get("security", True))
     given["job_script_prologue"] = setting("job_script_prologue") or []
     given["worker_extra_args"] = [
         *("--no-dashboard", "--dashboard-address", options.LOOPBACK_PORT),
@@ -91,18 +93,25 @@ class Batch:
             def launch(cluster: SpecCluster, _: int, name: str) -> _BatchJob:
                 return _BatchJob(cluster, name, Path(private), queue, gate)
 
-            with kept(lambda: self._start(private), launch, self.scaling) as client:
+            with kept(lambda: self._start(Path(private)), launch, self.scaling) as client:
                 yield client
 
-    def _start(self, private: str) -> SpecCluster:
-        fixed = {
-            "security": options.read_security(self.given.get("security", True)),
-            "shared_temp_directory": private,
-            "log_directory": str(self.logs or private),
-        }
+    def _start(self, private: Path) -> SpecCluster:
+        security = self.given["security"] and _as_files(self.given["security"], private)
+        fixed = {"security": security, "log_directory": str(self.logs or private / "logs")}
         given = {"silence_logs": options.QUIET} | self.given | fixed
         cluster: SpecCluster = CLASSES[self.kind](**given)
         return cluster
+
+
+def _as_files(security: Security, folder: Path) -> Security:
+    """`security`, with the workers' keys in files, since a job's command line names them."""
+    security = copy.copy(security)
+    for name in ("tls_ca_file", "tls_worker_cert", "tls_worker_key"):
+        if "\n" in (text := getattr(security, name) or ""):
+            (folder / name).write_text(text)
+            setattr(security, name, str(folder / name))
+    return security
 
 
 class _BatchJob:
@@ -124,8 +133,11 @@ class _BatchJob:
             f"trap {shlex.quote(f'touch {shlex.quote(str(self._ended))}')} EXIT",
             *given["job_script_prologue"],
         ]
+        given = given | {"job_script_prologue": prologue}
+        if not given["interface"] and (host := options.loopback_host(cluster.scheduler)):
+            given["worker_extra_args"] = ["--host", host, *given["worker_extra_args"]]
         address = cluster.scheduler.contact_address or cluster.scheduler.address
-        self._job = cluster.job_cls(address, name=name, **given | {"job_script_prologue": prologue})
+        self._job = cluster.job_cls(address, name=name, **given)
 
     def __str__(self) -> str:
         return f"job {self._job.job_id}"
@@ -151,7 +163,6 @@ class _BatchJob:
     def log(self) -> str:
         own = re.compile(rf"(?<!\d){re.escape(self._job.job_id)}(?!\d)")
         logs = [file for file in Path(self._job.log_directory).iterdir() if own.search(file.name)]
-        logs = [file for file in logs if file.suffix not in (".started", ".ended")]
         # Standard error goes last.
         logs.sort(key=lambda file: file.suffix.lower().startswith(".e"))
         return "\n".join(file.read_text(errors="replace") for file in logs)

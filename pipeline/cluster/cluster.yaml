@@ -43,9 +43,15 @@ slurm-adaptive:
 pbs: {kind: pbs, cores: 8, memory: 16GB, walltime: "01:00:00", scale: {jobs: 4}}
 sge: {kind: sge, cores: 1, memory: 2GB, walltime: "01:00:00", scale: {jobs: 32}}
 lsf: {kind: lsf, cores: 8, memory: 16GB, walltime: "01:00", scale: {jobs: 4}}
-oar: {kind: oar, cores: 8, memory: 16GB, walltime: "01:00:00", scale: {jobs: 4}}
 moab: {kind: moab, cores: 8, memory: 16GB, walltime: "01:00:00", scale: {jobs: 4}}
 htcondor: {kind: htcondor, cores: 1, memory: 2GB, disk: 1GB, scale: {jobs: 32}}
+oar:
+  kind: oar
+  cores: 8
+  memory: 16GB
+  memory_per_core_property_name: not_applicable  # or your site's name for it, such as memcore
+  walltime: "01:00:00"
+  scale: {jobs: 4}
 
 # Hosts that you can log in to without a password, with the options of distributed.SSHCluster.
 # Every host runs workers. The scheduler runs with the driver, which they reach over TLS.

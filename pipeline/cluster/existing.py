@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Client
+from distributed.utils import silence_logging_cmgr
 
 from sparsesweep.pipeline.cluster import options
 from sparsesweep.pipeline.cluster.profiles import Profile
@@ -29,9 +30,10 @@ class Existing:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Client]:
-        try:
-            client = Client(**{"timeout": 10, "set_as_default": False} | self.given)
-        except (OSError, RuntimeError, TypeError, ValueError) as error:
-            raise InputError(f"cannot connect to the scheduler: {error}") from None
-        with client:
-            yield client
+        with silence_logging_cmgr(options.QUIET):
+            try:
+                client = Client(**{"timeout": 10, "set_as_default": False} | self.given)
+            except (OSError, RuntimeError, TypeError, ValueError) as error:
+                raise InputError(f"cannot connect to the scheduler: {error}") from None
+            with client:
+                yield client

@@ -20,6 +20,8 @@ from sparsesweep.pipeline.messages import say
 from sparsesweep.solvers.errors import InputError
 
 TICK = 0.25
+#: Seconds before a failed start is tried again. They double with each failure, up to `SILENCE`.
+PAUSE = 0.5
 #: Seconds that a running job may be without any worker.
 SILENCE = 300.0
 #: Seconds that a job must have been surplus before it is released.
@@ -117,7 +119,7 @@ class Keeper:
                     say(f"a job failed to start, and will be tried again: {fault}")
                 self._last_fault = fault
                 slot.failures += 1
-                await asyncio.sleep(min(300, 2 ** (slot.failures - 2)))
+                await asyncio.sleep(min(SILENCE, PAUSE * 2 ** min(slot.failures - 1, 20)))
 
     async def _see_through(self, number: int, slot: _Slot) -> None:
         """Run one job to its end. Raise if it never had a worker."""

@@ -2,7 +2,9 @@
 
 import inspect
 import logging
+import socket
 from collections.abc import Mapping
+from ipaddress import ip_address
 from typing import Any
 
 from distributed import Scheduler, Security
@@ -48,6 +50,12 @@ def scheduler_options(given: Any) -> dict[str, Any]:
     shown = options.get("dashboard", options.get("dashboard_address") is not None)
     address = options.get("dashboard_address") or ("127.0.0.1:8787" if shown else LOOPBACK_PORT)
     return {"port": 0} | options | {"dashboard": shown, "dashboard_address": address}
+
+
+def loopback_host(scheduler: Scheduler) -> str | None:
+    """The scheduler's host, if on loopback. Unless told it, workers listen on every interface."""
+    host = socket.getaddrinfo(scheduler.ip, None)[0][4][0]
+    return str(host) if scheduler.contact_address is None and ip_address(host).is_loopback else None
 
 
 def worker_options(given: Mapping[str, Any]) -> dict[str, Any]:

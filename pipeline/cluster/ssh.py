@@ -70,6 +70,8 @@ class Hosts:
     def _launch(self, cluster: SpecCluster, number: int, name: str) -> "_Login":
         keys, security = self.keys, cluster.security
         given = {"death_timeout": 60} | keys.worker_options
+        if "interface" not in given:
+            given.setdefault("host", options.loopback_host(cluster.scheduler))
         count = given.pop("n_workers", 1)
         if count > 1:
             given.setdefault("nthreads", 1)

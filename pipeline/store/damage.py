@@ -9,7 +9,7 @@ from sparsesweep.pipeline.status import Status
 from sparsesweep.pipeline.store.cells import list_attempts, read_attempts
 from sparsesweep.pipeline.store.chunks import DamageError, decode, unseal
 from sparsesweep.pipeline.store.folder import Folder
-from sparsesweep.pipeline.store.manifest import Cell, Form, Manifest
+from sparsesweep.pipeline.store.manifest import ROOT, SPARE_ROOT, Cell, Form, Manifest
 from sparsesweep.pipeline.store.matrix import load_matrix
 from sparsesweep.pipeline.store.metadata import metadata_files
 from sparsesweep.pipeline.store.survey import asked, batches, written
@@ -87,6 +87,8 @@ def _metadata_faults(folder: Folder, manifest: Manifest) -> list[str]:
             faults.append(str(error))
         except ValueError:
             faults.append(f"{key} is truncated or corrupt")
+    if not faults and folder.read(ROOT) != folder.read(SPARE_ROOT):
+        faults.append(f"{ROOT} and its copy, {SPARE_ROOT}, differ")
     return faults
 
 

@@ -31,7 +31,7 @@ def existing_manifest(folder: Folder) -> Manifest | None:
         # Another run may have made the store since the first look.
         if manifest := find_manifest(folder):
             return manifest
-        raise InputError(f"{folder} holds results but has lost its {ROOT}; choose another store")
+        raise InputError(f"{folder} holds results but has lost its {ROOT}; try `verify --repair`")
     return None
 
 

@@ -183,7 +183,7 @@ class RemoteFolder(Folder):
                 raise
 
     def fence_in(self, run: str) -> None:
-        """Objects have no drafts, so a worker can only look for its run's claim before it writes."""
+        """Objects have no drafts, so a worker can only look for its claim before it writes."""
 
     def fence_out(self, runs: Iterable[str]) -> None:
         pass

@@ -1,0 +1,1 @@
+"""Real processes and services, for tests that do harm to them."""

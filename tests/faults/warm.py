@@ -1,0 +1,15 @@
+"""Imported once by the server that test processes fork from, so that they start in milliseconds."""
+
+import tempfile
+
+import sparsesweep.pipeline.cluster.existing
+import sparsesweep.pipeline.cluster.processes
+import sparsesweep.pipeline.running.forecast
+import sparsesweep.pipeline.running.remote
+import sparsesweep.workflows.cli  # noqa: F401
+from faults.bench import SCRIPTED, Bench
+from sparsesweep.pipeline import run
+
+with tempfile.TemporaryDirectory() as folder:
+    bench = Bench(folder)
+    run(bench.write_spec(solvers=["omp", SCRIPTED]), bench.store, workers=1, progress=False)

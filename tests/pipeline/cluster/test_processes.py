@@ -1,0 +1,43 @@
+"""Local worker processes, started by the installed program."""
+
+import os
+import signal
+
+import psutil
+from faults.bench import files
+from faults.children import is_gone, wait_until
+from faults.services import assert_only_tls_on_loopback
+
+
+def test_a_worker_is_killed_then_ctrl_c_and_the_sweep_goes_on(bench, unbroken):
+    bench.write_profile(kind="processes", n_workers=1)
+    bench.order("hold", trial := unbroken.trials[12])
+    driver = bench.program("run", bench.spec, "--cluster", "test")
+    driver.until(lambda: bench.callers(trial))
+    assert_only_tls_on_loopback(driver.family(), servers=3)  # scheduler, nanny and worker
+    os.kill(bench.callers(trial)[0], signal.SIGKILL)
+    driver.until(lambda: len(bench.callers(trial)) == 2)
+    family = driver.family()
+    os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
+    assert "interrupted" in driver.ends_with(130)
+    wait_until(lambda: all(map(is_gone, family)), "the workers to end")
+    bench.order("hold")
+    bench.run().ends_with(0)
+    assert files(bench.store) == unbroken.files
+
+
+def test_workers_do_not_outlive_a_killed_driver(bench, unbroken):
+    bench.write_profile(kind="processes", adapt={"maximum": 1})
+    bench.order("hold", trial := unbroken.trials[0])
+    driver = bench.program("run", bench.spec, "--cluster", "test")
+    driver.until(lambda: bench.callers(trial))
+    worker = psutil.Process(bench.callers(trial)[0])
+    driver.send(signal.SIGKILL)
+    assert wait_until(lambda: is_gone(worker), "the worker to end")
+
+
+def test_workers_that_cannot_start_end_the_run(bench):
+    bench.write_profile(kind="processes", n_workers=1, preload="no_such_module")
+    output = bench.program("run", bench.spec, "--cluster", "test").ends_with(2)
+    assert "error: no worker could be started" in output
+    assert "no_such_module" in output

@@ -1,0 +1,2 @@
+from faults.fixtures import bench, cluster, unbroken  # noqa: F401
+from faults.services import minio  # noqa: F401
