@@ -11,6 +11,7 @@ from .analysis.quantiles import quantiles as quantiles
 from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
 from .analysis.thresholds import threshold as threshold
+from .files.matrix import read_matrix as read_matrix
 from .replaying import replay as replay
 from .spec.spec import Spec as Spec
 from .spec.spec import load_spec as load_spec
