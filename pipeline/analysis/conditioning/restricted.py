@@ -16,7 +16,7 @@ from sparsesweep.solvers.errors import InputError
 
 MAX_LEVEL = 2_000
 #: The operations that enumeration may take for one eigenvalue at one level, at an effort of 1.
-_ENUMERATION_WORK = 2e9
+_ENUMERATION_WORK = 4e9
 _SMALLEST, _LARGEST = 1, -1
 
 
