@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
-from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import (
-    Iterate,
     accept,
     propose,
     threshold,
@@ -22,8 +20,11 @@ from sparsesweep.solvers.thresholding.loop import (
     ROUNDING,
     RUNNING,
     Iterations,
-    Task,
+    Job,
     Tolerance,
+    begin,
+    finish,
+    has_more,
     judge,
     solve,
 )
@@ -57,7 +58,7 @@ def accelerated_iht(
     velocity, bent = np.zeros((2, padded(len(batch.matrix.scale))))
     first = first_step(step, batch.matrix)
     rule = AcceleratedIht(first, step == "adaptive", restart, velocity, bent)
-    return solve(rule, batch, levels, tol, max_iter, history)
+    return solve(_accelerated_iht, rule, batch, levels, tol, max_iter, history)
 
 
 class AcceleratedIht(NamedTuple):
@@ -67,11 +68,16 @@ class AcceleratedIht(NamedTuple):
     velocity: Floats  #: the last move of x
     bent: Floats  #: AᵀA times it
 
-    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
-        velocity, bent = self.velocity, self.bent
+
+@jit.step
+def _accelerated_iht(rule: AcceleratedIht, job: Job) -> None:
+    gram, it = job.gram, job.it
+    while has_more(job):
+        task = begin(job)
+        velocity, bent = rule.velocity, rule.bent
         scale(0.0, it.x, velocity)
         scale(0.0, it.x, bent)
-        step, iteration, outcome, t, beta = self.step, 0, RUNNING, 1.0, 0.0
+        step, iteration, outcome, t, beta = rule.step, 0, RUNNING, 1.0, 0.0
         while outcome == RUNNING and iteration < task.max_iter:
             for j in range(0, len(it.x), WIDTH):
                 z = fma(splat(beta), load(velocity, j), load(it.x, j))
@@ -80,7 +86,7 @@ class AcceleratedIht(NamedTuple):
             threshold(gram, it, task.s)
             moved, _ = propose(gram, it)
             length, curvature, agreement = _from_z(it.delta, it.change, beta, velocity, bent)
-            if self.adaptive and step * curvature > length + ROUNDING * (length + moved):
+            if rule.adaptive and step * curvature > length + ROUNDING * (length + moved):
                 step /= 2
                 continue
             accept(it)
@@ -89,14 +95,14 @@ class AcceleratedIht(NamedTuple):
             outcome = judge(gram, task, it, iteration, max(moved, length))
             scale(1.0, it.delta, velocity)
             scale(1.0, it.change, bent)
-            if self.restart and agreement < 0:
+            if rule.restart and agreement < 0:
                 t = 1.0
             next_t = (1 + np.sqrt(1 + 4 * t * t)) / 2
             t, beta = next_t, (t - 1) / next_t
-        return iteration, outcome
+        finish(job, iteration, outcome)
 
 
-@inlined
+@jit.inlined
 def _from_z(
     delta: Floats, change: Floats, beta: float, velocity: Floats, bent: Floats
 ) -> tuple[float, float, float]:

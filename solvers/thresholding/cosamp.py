@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import (
     WIDTH,
     load,
@@ -21,7 +21,17 @@ from sparsesweep.solvers.thresholding.iterate import (
     propose,
     threshold,
 )
-from sparsesweep.solvers.thresholding.loop import RUNNING, Iterations, Task, Tolerance, judge, solve
+from sparsesweep.solvers.thresholding.loop import (
+    RUNNING,
+    Iterations,
+    Job,
+    Tolerance,
+    begin,
+    finish,
+    has_more,
+    judge,
+    solve,
+)
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit
 from sparsesweep.solvers.thresholding.vectors import (
     if_non_zero,
@@ -50,7 +60,7 @@ def cosamp(
     """
     batch = batch.scaled(normalize)
     rule = Widening.of(batch, levels, 2, subspace=False)
-    return solve(rule, batch, levels, tol, max_iter, history, passes=20)
+    return solve(_pursue, rule, batch, levels, tol, max_iter, history, passes=20)
 
 
 @solver(cost=refit_cost(8, 2))
@@ -73,7 +83,7 @@ def subspace_pursuit(
     """
     batch = batch.scaled(normalize)
     rule = Widening.of(batch, levels, 1, subspace=True)
-    return solve(rule, batch, levels, tol, max_iter, history, passes=20)
+    return solve(_pursue, rule, batch, levels, tol, max_iter, history, passes=20)
 
 
 class Widening(NamedTuple):
@@ -86,29 +96,34 @@ class Widening(NamedTuple):
         width = min((1 + multiple) * int(levels.max(initial=0)), *batch.matrix.A.shape)
         return cls(multiple, subspace, Factor.blank(width))
 
-    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
+
+@jit.step
+def _pursue(rule: Widening, job: Job) -> None:
+    gram, it = job.gram, job.it
+    while has_more(job):
+        task = begin(job)
         n, d, dependent = len(task.y), len(gram.columns.diag), False
         iteration, outcome = 0, RUNNING
         while outcome == RUNNING and iteration < task.max_iter:
             room = n - list_non_zeros(it.x, gram.index, gram.values) if n < d else d
-            _widen(gram, it, min(self.multiple * task.s, room))
-            rank, dependent = refit(gram, task, it, self.factor)
+            _widen(gram, it, min(rule.multiple * task.s, room))
+            rank, dependent = refit(gram, task, it, rule.factor)
             if rank > task.s:
                 scale(1.0, it.proposal, it.target)
                 threshold(gram, it, task.s)
-                if self.subspace:
-                    _, dependent = refit(gram, task, it, self.factor)
+                if rule.subspace:
+                    _, dependent = refit(gram, task, it, rule.factor)
             length, curvature = propose(gram, it)
-            if self.subspace and not improves(it, curvature):
+            if rule.subspace and not improves(it, curvature):
                 length = 0.0
             else:
                 accept(it)
             iteration += 1
             outcome = judge(gram, task, it, iteration, length)
-        return iteration, final_outcome(gram, task, it, outcome, dependent)
+        finish(job, iteration, final_outcome(gram, task, it, outcome, dependent))
 
 
-@inlined
+@jit.inlined
 def _widen(gram: Gram, it: Iterate, count: int) -> None:
     """Give `proposal` the support of x, and the `count` columns of largest gradient."""
     scale(1.0, it.gradient, it.target)

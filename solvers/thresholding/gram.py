@@ -7,8 +7,9 @@ import numpy as np
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.columns import correlate, mix
 from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import padded
+from sparsesweep.solvers.lanes import WIDTH, load, padded, store
 from sparsesweep.solvers.matrix import Columns, Matrix
+from sparsesweep.solvers.thresholding.copies import originals
 from sparsesweep.solvers.thresholding.groups import NO_GROUPS, find_groups, grouped_times
 from sparsesweep.solvers.thresholding.vectors import combine, list_non_zeros
 
@@ -18,6 +19,7 @@ class Gram(NamedTuple):
 
     columns: Columns
     groups: Floats  #: as `find_groups` gives them
+    usable: Floats  #: 0 for a copy of an earlier column, else 1
     longest: float  #: the largest norm of a column
     index: Ints  #: room for a list of columns
     values: Floats  #: room for a value for each
@@ -28,19 +30,22 @@ class Gram(NamedTuple):
         """For a job of about `passes` products."""
         columns, (n, d) = matrix.columns(passes), matrix.A.shape
         groups = matrix.derived(find_groups) if len(columns.gram) else NO_GROUPS
+        usable, longest = matrix.derived(originals), float(matrix.diag.max()) ** 0.5
         index, values = np.empty(padded(d), np.int64), np.empty(padded(d))
-        return cls(columns, groups, float(matrix.diag.max()) ** 0.5, index, values, np.empty(n))
+        return cls(columns, groups, usable, longest, index, values, np.empty(n))
 
 
 @inlined
 def times(gram: Gram, vector: Floats, out: Floats) -> None:
-    """Set `out` to AᵀA times `vector`, which has few non-zeros."""
+    """Set `out` to AᵀA times `vector`, which has few non-zeros. Copies count as zero columns."""
     if len(gram.groups):
         grouped_times(gram.groups, len(gram.groups), vector, out)
-        return
-    index = gram.index[: list_non_zeros(vector, gram.index, gram.values)]
-    if len(gram.columns.gram):
-        combine(gram.columns.gram, index, gram.values, out)
     else:
-        mix(gram.columns, index, gram.values, gram.image)
-        correlate(gram.columns, gram.image, out)
+        index = gram.index[: list_non_zeros(vector, gram.index, gram.values)]
+        if len(gram.columns.gram):
+            combine(gram.columns.gram, index, gram.values, out)
+        else:
+            mix(gram.columns, index, gram.values, gram.image)
+            correlate(gram.columns, gram.image, out)
+    for j in range(0, len(out), WIDTH):
+        store(out, j, load(out, j) * load(gram.usable, j))

@@ -4,9 +4,9 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import (
     WIDTH,
     load,
@@ -28,8 +28,11 @@ from sparsesweep.solvers.thresholding.iterate import (
 from sparsesweep.solvers.thresholding.loop import (
     RUNNING,
     Iterations,
-    Task,
+    Job,
     Tolerance,
+    begin,
+    finish,
+    has_more,
     judge,
     solve,
 )
@@ -63,7 +66,7 @@ def htp(
     """
     batch = batch.scaled(normalize)
     rule = Htp.of(batch, levels, step, swaps=len(batch.matrix.scale))
-    return solve(rule, batch, levels, tol, max_iter, history, passes=20)
+    return solve(_htp, rule, batch, levels, tol, max_iter, history, passes=20)
 
 
 @solver(cost=refit_cost(None, 1))
@@ -87,7 +90,8 @@ def pht(
     Use it to repair OMP's early mistakes.
     """
     batch = batch.scaled(normalize)
-    return solve(Htp.of(batch, levels, step, swaps), batch, levels, tol, max_iter, history)
+    rule = Htp.of(batch, levels, step, swaps)
+    return solve(_htp, rule, batch, levels, tol, max_iter, history)
 
 
 class Htp(NamedTuple):
@@ -102,31 +106,36 @@ class Htp(NamedTuple):
         first = first_step(step, batch.matrix)
         return cls(first, step == "adaptive", min(swaps, width), Factor.blank(width))
 
-    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
-        s, step, dependent = min(task.s, len(task.y)), self.step, False
+
+@jit.step
+def _htp(rule: Htp, job: Job) -> None:
+    gram, it = job.gram, job.it
+    while has_more(job):
+        task = begin(job)
+        s, step, dependent = min(task.s, len(task.y)), rule.step, False
         iteration, outcome = 0, RUNNING
         while outcome == RUNNING and iteration < task.max_iter:
-            if self.swaps < s:
-                _partial_step(gram, it, step, self.swaps)
+            if rule.swaps < s:
+                _partial_step(gram, it, step, rule.swaps)
             else:
                 add_scaled(it.x, step, it.gradient, it.target)
             threshold(gram, it, s)
             (entering, leaving), length = exchanged(it), 0.0
             if entering:
-                _, dependent = refit(gram, task, it, self.factor)
+                _, dependent = refit(gram, task, it, rule.factor)
                 length, curvature = propose(gram, it)
                 # A fit on more columns is no worse, and a move within `tol` ends the run anyway.
                 doubtful = leaving and length > task.tol**2 * dot(it.x, it.x)
-                if self.adaptive and doubtful and not improves(it, curvature):
+                if rule.adaptive and doubtful and not improves(it, curvature):
                     step /= 2
                     continue
                 accept(it)
             iteration += 1
             outcome = judge(gram, task, it, iteration, length)
-        return iteration, final_outcome(gram, task, it, outcome, dependent)
+        finish(job, iteration, final_outcome(gram, task, it, outcome, dependent))
 
 
-@inlined
+@jit.inlined
 def _partial_step(gram: Gram, it: Iterate, step: float, swaps: int) -> None:
     """Set `target` to x, plus the step on the `swaps` columns outside it of largest gradient."""
     for j in range(0, len(it.x), WIDTH):

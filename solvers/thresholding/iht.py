@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
+from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
-from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import (
-    Iterate,
     accept,
     exchanged,
     propose,
@@ -19,8 +18,11 @@ from sparsesweep.solvers.thresholding.loop import (
     ROUNDING,
     RUNNING,
     Iterations,
-    Task,
+    Job,
     Tolerance,
+    begin,
+    finish,
+    has_more,
     judge,
     solve,
 )
@@ -59,7 +61,7 @@ def iht(
     batch = batch.scaled(normalize)
     room = Room.blank(int(levels.max(initial=0)))
     rule = Iht(first_step(step, batch.matrix), step == "adaptive", room)
-    return solve(rule, batch, levels, tol, max_iter, history)
+    return solve(_iht, rule, batch, levels, tol, max_iter, history)
 
 
 class Iht(NamedTuple):
@@ -67,25 +69,30 @@ class Iht(NamedTuple):
     adaptive: bool
     room: Room
 
-    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
-        step, iteration, outcome = self.step, 0, RUNNING
+
+@jit.step
+def _iht(rule: Iht, job: Job) -> None:
+    gram, it = job.gram, job.it
+    while has_more(job):
+        task = begin(job)
+        step, iteration, outcome = rule.step, 0, RUNNING
         # A skip costs a few iterations, so the support must first hold for as many.
         patience = 1 + 6 * task.s // len(it.x) if may_skip(task) else task.max_iter
         held, wait = 0, patience
         while outcome == RUNNING and iteration < task.max_iter:
             if held >= wait:
                 left = task.max_iter - iteration - 1
-                skipped = skip(gram, task, it, self.room, step, self.adaptive, left)
+                skipped = skip(gram, task, it, rule.room, step, rule.adaptive, left)
                 iteration += skipped
                 wait = held + 1 if skipped > patience else 2 * held
             add_scaled(it.x, step, it.gradient, it.target)
             threshold(gram, it, task.s)
             length, curvature = propose(gram, it)
-            if self.adaptive and step * curvature > (1 + ROUNDING) * length:
+            if rule.adaptive and step * curvature > (1 + ROUNDING) * length:
                 step /= 2
                 continue
             held, wait = (0, patience) if exchanged(it)[0] else (held + 1, wait)
             accept(it)
             iteration += 1
             outcome = judge(gram, task, it, iteration, length)
-        return iteration, outcome
+        finish(job, iteration, outcome)

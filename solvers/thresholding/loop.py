@@ -1,20 +1,26 @@
-"""The loop over problems and levels, and the stopping rule, that these solvers share.
+"""The runs over problems and levels, and the stopping rule, that these solvers share.
 
-A solver's own part is a `Rule`: a named tuple of its settings and work space, with a compiled
-method ``descend``. The loop is compiled for one rule at a time, when that rule is first used.
+A solver's kernel takes its own settings (a rule) and a `Job`, and has this form::
+
+    while has_more(job):
+        task = begin(job)
+        ...  # iterate until `judge` ends the run
+        finish(job, iterations, outcome)
+
+A loop that called each solver back would take half as long again to compile.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
-from numba.extending import overload
 from pydantic import Field
 
 from sparsesweep.solvers.arrays import Bools, Floats, Ints, read_only
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.columns import mix
-from sparsesweep.solvers.jit import inlined, step
+from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import (
     WIDTH,
     load,
@@ -33,6 +39,7 @@ from sparsesweep.solvers.thresholding.vectors import (
     list_non_zeros,
 )
 
+Rule = TypeVar("Rule")
 Tolerance = Annotated[float, Field(ge=0, lt=1)]
 Iterations = Annotated[int, Field(ge=1, le=10**8)]
 
@@ -56,20 +63,26 @@ class Task(NamedTuple):
     losses: Floats  #: room for each iteration's loss, or empty
 
 
-class _Stop(NamedTuple):
+class Job(NamedTuple):
+    """Every run that a kernel is to make."""
+
+    gram: Gram
+    it: Iterate
+    y: Floats
+    corr: Floats
+    energy: Floats
+    levels: Ints
     tol: float
     max_iter: int
     losses: Floats
     goal: Bools  #: as in `Batch`, or empty
     norms: Floats  #: of the working columns
-
-
-class Rule(Protocol):
-    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
-        """Iterate from x = 0. Return the iterations and the outcome."""
+    out: Estimates
+    at: Ints  #: the problem and the level of the run in hand
 
 
 def solve(
+    kernel: Callable[[Rule, Job], None],
     rule: Rule,
     batch: Batch,
     levels: Ints,
@@ -79,7 +92,7 @@ def solve(
     *,
     passes: int = 100,
 ) -> Path:
-    """Run `rule`, which takes about `passes` products with A, on each problem at each level."""
+    """Run `kernel`, which takes about `passes` products with A, on each problem at each level."""
     matrix = batch.matrix
     gram = Gram.of(matrix, batch.problems * len(levels) * min(passes, max_iter))
     path = Path.blank(batch, levels, int(levels.max(initial=0)))
@@ -89,8 +102,9 @@ def solve(
 
     def run(part: Batch, levels: Ints, out: Estimates) -> None:
         y = read_only(np.ascontiguousarray(part.y))
-        stop = _Stop(float(tol), max_iter, losses, goal, norms)
-        _solve(rule, gram, y, part.corr, part.energy, levels, stop, it, out)
+        problems, at = (y, part.corr, part.energy), np.zeros(2, np.int64)
+        stop = float(tol), max_iter, losses, goal, norms
+        kernel(rule, Job(gram, it, *problems, levels, *stop, out, at))
 
     if not history:
         run(batch, levels, path.estimates)
@@ -136,44 +150,37 @@ def _loss_by_rows(gram: Gram, task: Task, it: Iterate) -> float:
     return loss + rotated_away if rotated_away > 1e-13 * task.energy else loss
 
 
-def _descend(rule: Rule, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
-    return rule.descend(gram, task, it)
+@inlined
+def has_more(job: Job) -> bool:
+    return bool(job.at[0] < len(job.energy) and len(job.levels) > 0)
 
 
-@overload(_descend, strict=False)  # type: ignore[untyped-decorator]
-def _compiled_descend(self: Any, gram: Any, task: Any, it: Any) -> Any:
-    # Numba cannot cache a kernel that takes a function, but it can choose one by a tuple's class.
-    return self.instance_class.descend
+@inlined
+def begin(job: Job) -> Task:
+    """Set x to 0 for the next run."""
+    t, it = job.at[0], job.it
+    if job.at[1] == 0:
+        for j in range(job.corr.shape[1]):
+            it.corr[j] = job.corr[t, j] * job.gram.usable[j]
+    for j in range(0, len(it.x), WIDTH):
+        store(it.x, j, splat(0.0))
+        store(it.gradient, j, load(it.corr, j))
+    return Task(job.y[t], job.energy[t], job.levels[job.at[1]], job.tol, job.max_iter, job.losses)
 
 
-@step
-def _solve(
-    rule: Rule,
-    gram: Gram,
-    y: Floats,
-    corr: Floats,
-    energy: Floats,
-    levels: Ints,
-    stop: _Stop,
-    it: Iterate,
-    out: Estimates,
-) -> None:
-    for t in range(len(energy)):
-        for j in range(corr.shape[1]):
-            it.corr[j] = corr[t, j]
-        for level in range(len(levels)):
-            for j in range(0, len(it.x), WIDTH):
-                store(it.x, j, splat(0.0))
-                store(it.gradient, j, load(it.corr, j))
-            task = Task(y[t], energy[t], levels[level], stop.tol, stop.max_iter, stop.losses)
-            out.iterations[t, level], out.outcome[t, level] = _descend(rule, gram, task, it)
-            if out.outcome[t, level] == DIVERGED:
-                continue
-            size = out.size[t, level] = list_non_zeros(it.x, gram.index, gram.values)
-            for k in range(size):
-                out.column[t, level, k], out.coef[t, level, k] = gram.index[k], gram.values[k]
-            if len(stop.goal) and _holds(stop.goal[t], gram.index[:size], gram.values, stop.norms):
-                break
+@inlined
+def finish(job: Job, iterations: int, outcome: int) -> None:
+    """Record x, and go on to the next level, or to the next problem once the goal is met."""
+    t, level, out, index, values = job.at[0], job.at[1], job.out, job.gram.index, job.gram.values
+    size = 0 if outcome == DIVERGED else list_non_zeros(job.it.x, index, values)
+    for k in range(size):
+        out.column[t, level, k], out.coef[t, level, k] = index[k], values[k]
+    out.size[t, level], out.iterations[t, level], out.outcome[t, level] = size, iterations, outcome
+    met = len(job.goal) > 0 and _holds(job.goal[t], index[:size], values, job.norms)
+    if met or level + 1 == len(job.levels):
+        job.at[0], job.at[1] = t + 1, 0
+    else:
+        job.at[1] = level + 1
 
 
 @inlined

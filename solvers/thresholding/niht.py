@@ -1,22 +1,30 @@
 """Normalised iterative hard thresholding (Blumensath and Davies, 2010)."""
 
-from typing import NamedTuple
-
+from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
-from sparsesweep.solvers.thresholding.gram import Gram, times
+from sparsesweep.solvers.thresholding.gram import times
 from sparsesweep.solvers.thresholding.iterate import (
-    Iterate,
     accept,
     exchanged,
     propose,
     threshold,
 )
-from sparsesweep.solvers.thresholding.loop import RUNNING, Iterations, Task, Tolerance, judge, solve
+from sparsesweep.solvers.thresholding.loop import (
+    RUNNING,
+    Iterations,
+    Job,
+    Tolerance,
+    begin,
+    finish,
+    has_more,
+    judge,
+    solve,
+)
 from sparsesweep.solvers.thresholding.steps import first_step
 from sparsesweep.solvers.thresholding.vectors import (
     add_scaled,
@@ -48,24 +56,25 @@ def niht(
     An iteration costs O(s·d). Use it for IHT with no step to choose, and fewer iterations.
     """
     batch = batch.scaled(normalize)
-    rule = Niht(first_step("adaptive", batch.matrix))
-    return solve(rule, batch, levels, tol, max_iter, history)
+    return solve(_niht, first_step("adaptive", batch.matrix), batch, levels, tol, max_iter, history)
 
 
-class Niht(NamedTuple):
-    unit_step: float  #: also the step where the gradient on the support is 0
-
-    def descend(self, gram: Gram, task: Task, it: Iterate) -> tuple[int, int]:
+@jit.step
+def _niht(unit_step: float, job: Job) -> None:
+    """`unit_step` also serves as the step where the gradient on the support is 0."""
+    gram, it = job.gram, job.it
+    while has_more(job):
+        task = begin(job)
         iteration, outcome = 0, RUNNING
         scale(1.0, it.gradient, it.target)
         threshold(gram, it, task.s)
         while outcome == RUNNING and iteration < task.max_iter:
             for j in range(0, len(it.x), WIDTH):
                 inside = if_non_zero(load(it.proposal, j), load(it.gradient, j), splat(0.0))
-                store(it.delta, j, splat(self.unit_step) * inside)
+                store(it.delta, j, splat(unit_step) * inside)
             times(gram, it.delta, it.change)
             length, curvature = dot(it.delta, it.delta), dot(it.delta, it.change)
-            step = length / curvature if curvature > 0 else self.unit_step
+            step = length / curvature if curvature > 0 else unit_step
             first_try = True
             while True:
                 add_scaled(it.x, step, it.gradient, it.target)
@@ -73,8 +82,8 @@ class Niht(NamedTuple):
                 entering, leaving = exchanged(it)
                 if first_try and (iteration == 0 or not (entering or leaving)):
                     # The move is a multiple of the one just measured.
-                    scale(step / self.unit_step, it.change, it.change)
-                    length *= (step / self.unit_step) ** 2
+                    scale(step / unit_step, it.change, it.change)
+                    length *= (step / unit_step) ** 2
                     break
                 length, curvature = propose(gram, it)
                 if not step * curvature > (1 - _MARGIN) * length:
@@ -83,4 +92,4 @@ class Niht(NamedTuple):
             accept(it)
             iteration += 1
             outcome = judge(gram, task, it, iteration, length)
-        return iteration, outcome
+        finish(job, iteration, outcome)

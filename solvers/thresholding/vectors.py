@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.jit import inlined
+from sparsesweep.solvers.jit import inlined, part
 from sparsesweep.solvers.lanes import (
     WIDTH,
     absolute,
@@ -47,7 +47,7 @@ def dot(a: Floats, b: Floats) -> float:
     return float(total(value))
 
 
-@inlined
+@part
 def combine(rows: Floats, index: Ints, weights: Floats, out: Floats) -> None:
     """Set `out` to the sum of `weights` times the `rows` at `index`.
 
