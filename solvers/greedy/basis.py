@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.greedy.candidates import BARRED, CORR, DOUBT, LEFT, Candidates
+from sparsesweep.solvers.greedy.candidates import BARRED, CORR, DOUBT, LEFT, Candidates, column_at
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.products import GROUP, copy_column, correlate_group
 from sparsesweep.solvers.greedy.triangle import Triangle
@@ -19,7 +19,7 @@ STALE = 1e-8
 class Basis(NamedTuple):
     """Vectors are padded with zeros to whole lanes."""
 
-    y: Floats  #: (m, n)
+    y: Floats  #: (rows, n) the targets of the unsure problems
     q: Floats  #: (steps, n)
     vectors: Floats  #: a column being orthogonalised, then each target's residual; in fours
     products: Floats  #: (4, d)
@@ -33,7 +33,7 @@ def blank_basis(y: Floats, d: int, steps: int, targets: int) -> Basis:
     n = padded(y.shape[1])
     vectors = np.zeros(((targets // GROUP + 1) * GROUP, n))
     room = np.empty((GROUP, d)), np.empty(d), np.empty(targets), np.zeros(steps)
-    return Basis(np.array(y, order="C"), np.empty((steps, n)), vectors, *room)
+    return Basis(np.ascontiguousarray(y), np.empty((steps, n)), vectors, *room)
 
 
 @part
@@ -62,9 +62,9 @@ def orthogonalise(design: Design, basis: Basis, j: int, k: int, weights: Floats)
 
 
 @part
-def extend(basis: Basis, factor: Triangle, k: int) -> None:
-    """Make the column last orthogonalised qₖ, and take it out of the residuals."""
-    column = basis.vectors[0]
+def extend(basis: Basis, factor: Triangle, k: int) -> float:
+    """Make the column last orthogonalised qₖ, and return the drop in the residuals' squares."""
+    column, gain = basis.vectors[0], 0.0
     for i in range(len(column)):
         column[i] = basis.q[k, i] = column[i] * factor.shrink[k]
     for target in range(len(basis.outside)):
@@ -73,6 +73,8 @@ def extend(basis: Basis, factor: Triangle, k: int) -> None:
         _add(-factor.z[target, k], column, residual)
         _project_out(basis.q, k + 1, residual, basis.spare)
         factor.loss[target, k + 1] = _dot(residual, residual) + basis.outside[target]
+        gain += factor.z[target, k] ** 2
+    return gain
 
 
 @part
@@ -100,11 +102,11 @@ def revise_doubts(
         squares += _dot(basis.vectors[1 + target], basis.vectors[1 + target])
     of_product = design.rounding * np.sqrt(squares) / floor if floor > 0 else 1.0
     for p in range(live):
-        j = columns.order[p]
+        j = column_at(columns, p)
         if table[DOUBT, p] == BARRED:
             continue
         if ols and table[LEFT, p] < STALE * basis.measured[j]:
-            left = orthogonalise(design, basis, np.intp(j), k, basis.spare)
+            left = orthogonalise(design, basis, j, k, basis.spare)
             table[LEFT, p] = basis.measured[j] = left
         left = max(table[LEFT, p], design.rounding * basis.measured[j])
         table[DOUBT, p] = BARRED if left < design.rounding**2 else of_product + np.sqrt(left)

@@ -57,6 +57,12 @@ def blank_candidates(d: int, steps: int, rows: int) -> Candidates:
 
 
 @inlined
+def column_at(columns: Candidates, p: int) -> Any:
+    """The column at place p, as the usual integer type: any other would compile callees twice."""
+    return np.intp(columns.order[p])
+
+
+@inlined
 def arrange(columns: Candidates, values: Floats, row: int, live: int) -> None:
     """Copy `values`, one for each column, to their places in a row of the table."""
     out, order = columns.table[row], columns.order

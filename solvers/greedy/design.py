@@ -1,5 +1,6 @@
 """The greedy loop's view of a matrix: unit-norm columns, centred or not, and never a copy."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from sparsesweep.solvers.matrix import Matrix
 BLOCK_ENTRIES = 2**17
 #: The loop gets about this many useful rows of the Gram matrix from one pass over A.
 ROWS_AHEAD = 3
+#: These keep about 11 digits of a fit, and 9 in a sweep, which only averages its errors.
+TRUST, REUSED_TRUST = 500.0, 5e4
 
 
 class Design(NamedTuple):
@@ -23,16 +26,19 @@ class Design(NamedTuple):
     shift: Floats  #: (d,)
     scale: Floats  #: (d,)
     diag: Floats  #: (d,) 1, or 0 for a column that can never be picked
+    grain: Floats  #: (d,) the rounding error that centring exposes in a working column's entries
     gram: Floats  #: (d, d or more), or empty if it was not formed
     rank: int  #: an upper bound
     rounding: float  #: a generous bound on the relative error of one inner product
+    trust: float  #: the ‖R⁻¹‖² up to which inner products give good enough coefficients
 
 
 def plain_design(matrix: Matrix, rows: int) -> Design:
     """The design for a job that needs `rows` rows of the Gram matrix in all."""
     data, transposed, scale, diag, gram = matrix.columns(rows / ROWS_AHEAD)
     n, d = matrix.A.shape
-    return Design(data, transposed, np.zeros(d), scale, diag, gram, n, EPS * (16 + n**0.5))
+    zeros = np.zeros(d)
+    return Design(data, transposed, zeros, scale, diag, zeros, gram, n, *_errors(matrix))
 
 
 def centred_design(matrix: Matrix, rows: int) -> Design:
@@ -42,7 +48,17 @@ def centred_design(matrix: Matrix, rows: int) -> Design:
     shift, scale, diag = matrix.derived(_moments)
     pays = matrix.gram_pays(rows / ROWS_AHEAD)
     gram = matrix.derived(_centred_gram) if pays else np.empty((0, 0))
-    return Design(data, transposed, shift, scale, diag, gram, n - 1, EPS * (16 + n**0.5))
+    grain = grain_of(shift) * scale
+    return Design(data, transposed, shift, scale, diag, grain, gram, n - 1, *_errors(matrix))
+
+
+def grain_of(mean: Floats) -> Floats:
+    """The rounding error of entries about as large as `mean`."""
+    return 2 * EPS * np.abs(mean)
+
+
+def _errors(matrix: Matrix) -> tuple[float, float]:
+    return EPS * (16 + math.sqrt(len(matrix.A))), REUSED_TRUST if matrix.reused else TRUST
 
 
 def _moments(matrix: Matrix) -> tuple[Floats, Floats, Floats]:

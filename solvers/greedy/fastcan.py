@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.greedy.design import Design, centred_design
+from sparsesweep.solvers.greedy.design import Design, centred_design, grain_of
 from sparsesweep.solvers.greedy.loop import Rule
 from sparsesweep.solvers.greedy.moments import moments
 from sparsesweep.solvers.greedy.products import correlate_all
@@ -45,7 +45,7 @@ def fastcan(
     rule = picking_rule(design, None, include, exclude)
     mean, energy = moments(batch.y.T)
     y = (batch.y - mean[:, None]) * (energy > 0)[:, None]
-    enough, grain = enough_loss(batch, residual_norm), 2 * EPS * np.abs(mean)
+    enough, grain = enough_loss(batch, residual_norm), grain_of(mean)
     if batch.joint and len(batch) > 1 and energy.any():
         path, scores = _jointly(
             replace(batch, y=y, energy=energy), levels, design, rule, enough, grain
@@ -69,7 +69,7 @@ def _jointly(
     norms = np.sqrt(np.where(centred.energy > 0, centred.energy, 1.0))
     blur = float((grain / norms)[centred.energy > 0].max())
     V, spread, mixing = np.linalg.svd(centred.y.T / norms, full_matrices=False)
-    rank = max(1, np.count_nonzero(spread > design.rounding * spread[0] + blur * len(V) ** 0.5))
+    rank = max(1, int(np.sum(spread > design.rounding * spread[0] + blur * len(V) ** 0.5)))
     mixing = norms[:, None] * mixing[:rank].T * spread[:rank]
     # Turn V so that the targets' total loss is a weighted sum of its columns' losses.
     unit = 1.0 if centred.unit is None else centred.unit[:, None] / centred.unit.max()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Bools, Floats, Ints
+from sparsesweep.solvers.arrays import Bools, Floats, Ints
 from sparsesweep.solvers.greedy.ahead import EMPTY, SLOTS, Ahead, started_row
 from sparsesweep.solvers.greedy.basis import (
     Basis,
@@ -27,6 +27,7 @@ from sparsesweep.solvers.greedy.candidates import (
     Candidates,
     arrange,
     best_place,
+    column_at,
     enter_all,
     least_left,
     retire,
@@ -38,12 +39,15 @@ from sparsesweep.solvers.jit import inlined, step
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Estimates
 
-#: Inner products lose the square of a pick's `amplification`, so they are trusted up to this.
-TRUSTED = 200.0
-#: A pick is dependent on the earlier ones if its amplified rounding error reaches this.
-DEPENDENT = 1 / 16
+#: Below this squared orthogonal part, inner products cannot show whether a column would help.
+NEARLY_DEPENDENT = 1e-4
+#: ‖R⁻¹‖² is estimated by the mean squared `amplification`, undiluted beyond this many picks.
+AVERAGED = 64
+#: A pick is independent of the earlier ones if it stands this far above its rounding error.
+MARGIN = 16.0
 
-_CONVERGED, _EXHAUSTED, _UNSURE = Outcome.CONVERGED.value, Outcome.EXHAUSTED.value, -1
+_CONVERGED, _EXHAUSTED = Outcome.CONVERGED.value, Outcome.EXHAUSTED.value
+_UNSURE, _GO_ON = -1, -2
 
 
 class Rule(NamedTuple):
@@ -82,7 +86,7 @@ def pursue(
     out: Estimates,
 ) -> int:
     """Solve every problem by `work`, or the unsure ones by `basis`. Count those left unsure."""
-    targets, unsure = len(problems.importance), 0
+    targets, unsure, redone = len(problems.importance), 0, 0
     for t in range(len(problems.floor)):
         row, settled = t * targets, problems.unsure[t]
         if basis is not None and settled < 0:
@@ -91,7 +95,8 @@ def pursue(
         for target in range(targets):
             factor.loss[target, 0] = problems.energy[row + target]
         if basis is not None:
-            restart(basis, row, factor)
+            restart(basis, redone * targets, factor)
+            redone += 1
         picks = out.column[row, 0]
         k, outcome = _pick_all(
             design, rule, problems, t, columns, factor, work, ahead, basis, picks
@@ -125,7 +130,7 @@ def _pick_all(
     table, d, targets = columns.table, len(design.scale), len(factor.z)
     steps, settled, floor = problems.gains.shape[1], problems.unsure[t], problems.floor[t]
     missing = _begin(problems, t, factor, ahead)
-    k, live, forced, coarsest = 0, d, 0, 0.0
+    k, live, forced, coarsest, strain = 0, d, 0, 0.0, 0.0
     while k < steps and missing != 0:
         forced = _next_forced(rule.include, forced, columns)
         if k < settled:
@@ -134,19 +139,15 @@ def _pick_all(
             p = columns.place[rule.include[forced]]
         else:
             p = best_place(columns, live, targets, floor, rule.ols)
-            # Inner products cannot show whether a nearly dependent column would help.
-            if basis is None and p < 0 and least_left(columns, live) * TRUSTED**2 < 1:
+            if basis is None and p < 0 and least_left(columns, live) < NEARLY_DEPENDENT:
                 return k, _UNSURE
-            if len(problems.enough):
-                blur = floor * floor / design.rounding if basis is None else 0.0
-                excess = _loss(problems, factor, k) - problems.enough[t]
-                if excess <= blur:
-                    sure = basis is not None or p < 0 or k == 0 or excess < -blur
-                    return k, _CONVERGED if sure else _UNSURE
-            if p < 0:
-                return k, _EXHAUSTED
+            # A loss from inner products is a difference of squares, so it blurs a small residual.
+            blur = floor * floor / design.rounding * (basis is None) * (k > 0)
+            outcome = _ending(problems, t, factor, k, blur, p >= 0)
+            if outcome != _GO_ON:
+                return k, outcome
 
-        j, left = np.intp(columns.order[p]), table[LEFT, p]
+        j, left = column_at(columns, p), table[LEFT, p]
         last = live - 1 if columns.compact else p
         if work is not None:
             take_column(work, k, p, last, factor.above[k])
@@ -154,27 +155,21 @@ def _pick_all(
             left = orthogonalise(design, basis, j, k, factor.above[k])
         shrink = 1 / np.sqrt(max(left, 1e-100))
         growth = amplification(factor, k, shrink)
-        if basis is None and growth > TRUSTED:
+        strain += growth * growth
+        if basis is None and strain > design.trust * min(k + 1, AVERAGED):
             return k, _UNSURE
-        # Centring leaves a column with the rounding errors of entries the size of its mean.
-        grain = 2 * EPS * abs(design.shift[j]) * design.scale[j]
-        blur = design.rounding + max(grain, coarsest) * np.sqrt(design.rank) * DEPENDENT
-        if basis is not None and k >= settled and growth * blur >= DEPENDENT:
-            table[DOUBT, p] = BARRED
+        error = design.rounding + max(design.grain[j], coarsest) * np.sqrt(design.rank) / MARGIN
+        if basis is not None and k >= settled and MARGIN * growth * error >= 1:
+            table[DOUBT, p] = BARRED  # its orthogonal part may be nothing but rounding
             continue
 
-        picks[k], factor.shrink[k], coarsest = j, shrink, max(grain, coarsest)
-        for target in range(targets):
-            factor.z[target, k] = z = table[CORR + target, p] * shrink
-            factor.loss[target, k + 1] = factor.loss[target, k] - z * z
+        picks[k], factor.shrink[k], coarsest = j, shrink, max(design.grain[j], coarsest)
+        gain = _project(columns, p, factor, k)
         if basis is not None:
-            extend(basis, factor, k)
-        gain = 0.0
-        for target in range(targets):
-            gain += factor.z[target, k] ** 2
+            gain = extend(basis, factor, k)
         if k >= settled:
             problems.gains[t, k] = gain
-        floor += np.sqrt(gain) * growth * (design.rounding + grain)
+        floor += np.sqrt(gain) * growth * (design.rounding + design.grain[j])
         if missing > 0 and problems.goal[t, j]:
             missing -= 1
         retire(columns, p, last)
@@ -195,8 +190,9 @@ def _pick_all(
                 correlate_afresh(design, basis, columns, live)
                 revise_doubts(design, basis, columns, k + 1, live, floor, rule.ols)
         k += 1
-    reached = len(problems.enough) > 0 and _loss(problems, factor, k) <= problems.enough[t]
-    return k, _CONVERGED if missing == 0 or reached else _EXHAUSTED
+    if missing == 0:
+        return k, _CONVERGED
+    return k, _ending(problems, t, factor, k, 0.0, False)
 
 
 @inlined
@@ -227,11 +223,26 @@ def _next_forced(include: Ints, position: int, columns: Candidates) -> int:
 
 
 @inlined
-def _loss(problems: Problems, factor: Triangle, k: int) -> float:
-    loss = 0.0
-    for target in range(len(problems.importance)):
-        loss += problems.importance[target] * factor.loss[target, k]
-    return loss
+def _ending(problems: Problems, t: int, factor: Triangle, k: int, blur: float, more: bool) -> int:
+    """Why to stop after k picks, if at all. `more` says that a useful column is left."""
+    if len(problems.enough):
+        excess = -problems.enough[t]
+        for target in range(len(problems.importance)):
+            excess += problems.importance[target] * factor.loss[target, k]
+        if excess <= blur:
+            return _UNSURE if more and excess > -blur else _CONVERGED
+    return _GO_ON if more else _EXHAUSTED
+
+
+@inlined
+def _project(columns: Candidates, p: int, factor: Triangle, k: int) -> float:
+    """Record qₖᵀy for the pick at place p, and return the drop in the targets' summed losses."""
+    gain = 0.0
+    for target in range(len(factor.z)):
+        factor.z[target, k] = z = columns.table[CORR + target, p] * factor.shrink[k]
+        factor.loss[target, k + 1] = factor.loss[target, k] - z * z
+        gain += z * z
+    return gain
 
 
 @inlined

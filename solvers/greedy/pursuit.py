@@ -15,6 +15,7 @@ from sparsesweep.solvers.greedy.candidates import blank_candidates
 from sparsesweep.solvers.greedy.cholesky import blank_cholesky
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.loop import Problems, Rule, pursue
+from sparsesweep.solvers.greedy.rotation import is_tall, rotated
 from sparsesweep.solvers.greedy.triangle import blank_triangle
 from sparsesweep.solvers.path import Path
 
@@ -87,7 +88,10 @@ def greedy_path(
     out = Path.blank(batch, levels, steps, nested=True).estimates
     ahead = blank_ahead(design, steps)
     columns = blank_candidates(d, steps, targets + (0 if ahead is None else SLOTS))
-    job = design, rule, problems, levels, columns, blank_triangle(steps, targets)
-    if pursue(*job, blank_cholesky(d, steps), ahead, None, out):
-        pursue(*job, None, None, blank_basis(batch.y, d, steps, targets), out)
+    job = rule, problems, levels, columns, blank_triangle(steps, targets)
+    if pursue(design, *job, blank_cholesky(d, steps), ahead, None, out):
+        careful, y = design, batch.y[np.repeat(problems.unsure >= 0, targets)]
+        if is_tall(design):
+            careful, y = rotated(design, y)
+        pursue(careful, *job, None, None, blank_basis(y, d, steps, targets), out)
     return Path(out, design.scale, nested=True), problems.gains

@@ -14,6 +14,7 @@ from sklearn.linear_model import LinearRegression, orthogonal_mp
 
 from sparsesweep.solvers import InputError, fastcan, ols, omp
 from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.greedy.rotation import BLOCK_ENTRIES
 from sparsesweep.solvers.matrix import Matrix
 
 greedy = pytest.mark.parametrize("solver", [omp, ols, fastcan], ids=lambda solver: solver.name)
@@ -144,14 +145,31 @@ def test_the_noiseless_threshold(epsilon, rotated):
 
 @greedy
 @pytest.mark.parametrize("cond", [1e3, 1e5, 1e7])
-def test_coefficients_are_as_accurate_as_lstsq(solver, cond):
+@pytest.mark.parametrize("n", [100, 2500])
+def test_coefficients_are_as_accurate_as_lstsq(solver, cond, n):
     rng, ours, theirs = np.random.default_rng(2), [], []
     for _ in range(10):
-        A, x = conditioned(100, 25, cond, rng), rng.standard_normal(25)
+        A, x = conditioned(n, 25, cond, rng), rng.standard_normal(25)
         A -= A.mean(axis=0)
         ours.append(np.linalg.norm(solver(A, A @ x, 25).coef - x))
         theirs.append(np.linalg.norm(np.linalg.lstsq(A, A @ x)[0] - x))
     assert max(ours) <= 3 * max(theirs)
+
+
+def test_a_problem_rotated_in_several_blocks_is_solved_stably():
+    rng, n = np.random.default_rng(10), BLOCK_ENTRIES // 10 + 5000
+    A, x = conditioned(n, 10, 1e7, rng), rng.standard_normal(10)
+    error = np.linalg.norm(omp(A, A @ x, 10).coef - x)
+    assert error <= np.finfo(float).eps * 1e7 * np.linalg.norm(x)
+
+
+def test_easy_and_hard_problems_in_one_batch():
+    rng = np.random.default_rng(9)
+    A = np.c_[rng.standard_normal((40, 6)), conditioned(40, 2, 1e6, rng)]
+    x = np.array([[1, 2, 3, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1, 1, 2]] * 2).T
+    assert_allclose(omp(A, A @ x, 3).coef[:, ::2], x[:, ::2], atol=1e-12)
+    forced = omp(A, A @ x, 8, exclude=[3])
+    assert_allclose(forced.coef, x, atol=1e-8)
 
 
 def test_ill_conditioning_that_no_pivot_shows():
@@ -174,15 +192,18 @@ def test_it_stops_at_the_rank_and_at_a_zero_residual(solver, seed):
 
 
 @greedy
-@pytest.mark.parametrize(("noise", "bound"), [(0.1, 1.0), (1e-10, 8e-10), (0, 1e-9), (0.1, 1e3)])
+@pytest.mark.parametrize(("noise", "bound"), [(0.1, None), (1e-10, None), (0, 1e-9), (0.1, 1e3)])
 @pytest.mark.parametrize("scale", [1, 1e-200])
-def test_it_stops_at_the_first_level_within_a_residual_norm(solver, noise, bound, scale):
+@pytest.mark.parametrize("d", [60, 12])
+def test_it_stops_at_the_first_level_within_a_residual_norm(solver, noise, bound, scale, d):
     rng = np.random.default_rng(4)
-    A = rng.standard_normal((100, 60))
+    A = rng.standard_normal((100, d))
     y = A[:, :5].sum(axis=1) + noise * rng.standard_normal(100)
-    fits = solver.path(A, y, range(61))
-    first = next(fit for fit in fits if np.linalg.norm(A @ fit.coef + fit.intercept - y) <= bound)
-    fit = solver(A, y * scale, 60, residual_norm=bound * scale)
+    fits = solver.path(A, y, range(d + 1))
+    norms = [np.linalg.norm(A @ fit.coef + fit.intercept - y) for fit in fits]
+    bound = bound or (norms[8] + norms[9]) / 2
+    first = next(fit for fit, norm in zip(fits, norms, strict=True) if norm <= bound)
+    fit = solver(A, y * scale, d, residual_norm=bound * scale)
     assert (fit.support.tolist(), fit.outcome) == (first.support.tolist(), "converged")
 
 
@@ -243,7 +264,8 @@ def test_only_fastcan_ignores_affine_maps_of_the_features():
 def batches():
     rng = np.random.default_rng(6)
     hard = conditioned(60, 40, 1e6, rng), rng.standard_normal((60, 5))
-    for A, y in (correlated(120, 45, 5), correlated(150, 700, 5), hard):
+    tall = conditioned(1500, 40, 1e6, rng), rng.standard_normal((1500, 5))
+    for A, y in (correlated(120, 45, 5), correlated(150, 700, 5), hard, tall):
         yield Batch.of(Matrix(A, reused=True), y.T), np.arange(min(A.shape[1], 110) + 1)
 
 
