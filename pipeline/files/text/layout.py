@@ -31,9 +31,7 @@ def find_layout(rows: list[Row], header: bool | None, index: bool | None) -> Lay
     elif header or (header is None and has_header(_cut(body, left, right), left)):
         heading = body.pop(0)
     for row in above:
-        # In one column, text right above the name may be the name, over a stray cell.
-        touches = heading is not None and row.line + 1 == heading.line
-        _check_title(row, left, max(right - left, 1 if touches else 2) if heading else 2)
+        _check_title(row, heading, left, right)
     if not body:
         raise InputError("it has a header, but no rows of numbers")
     names = None
@@ -108,14 +106,16 @@ def _uncommented(row: Row) -> Row:
     return Row(row.line, [row.cells[0].removeprefix("# "), *row.cells[1:]])
 
 
-def _check_title(row: Row, left: int, full: int) -> None:
-    """A title starts at the left and has fewer than `full` cells; anything else may matter."""
+def _check_title(row: Row, heading: Row | None, left: int, right: int) -> None:
+    """A title starts at the left and does not span the table; anything else may matter."""
+    full, fault = 2, "is neither a title nor numbers"
+    if heading:
+        # In one column, text right above the name may be the name, over a stray cell.
+        full = max(right - left, 1 if row.line + 1 == heading.line else 2)
+        fault = f"looks like the header, but line {heading.line} ({_start(heading)}) is not data"
     if not row.is_comment and (row.filled[0] > left or len(row.filled) >= full):
-        raise AmbiguousError(
-            f"line {row.line} ({_start(row)}) is not a title, the one header or a row of numbers",
-            "skip",
-            "the number of lines to leave out at the top",
-        )
+        question = f"line {row.line} ({_start(row)}) {fault}"
+        raise AmbiguousError(question, "skip", "the number of lines to leave out at the top")
 
 
 def _names(heading: Row, left: int, right: int) -> tuple[int, int, list[str]]:
