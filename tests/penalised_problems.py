@@ -29,6 +29,12 @@ def conditioned(seed, n, d, condition):
     return left * np.geomspace(1, 1 / condition, d) @ right.T
 
 
+def near_copies(seed):
+    """Ten columns, their copies rounded to float32, and five more; and y."""
+    A, y, _ = correlated(seed, 20, 15)
+    return np.hstack([A, A[:, :10].astype(np.float32)]), y
+
+
 def decoys(epsilon, d=100, s_star=10):
     """M(ε), turned by a random rotation so that its ties hold only to rounding, and its y."""
     u = (np.arange(d) < s_star) / np.sqrt(s_star)

@@ -10,10 +10,10 @@ from sparsesweep.solvers.arrays import EPS, Floats, Ints, read_only
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.solvers.exact.elimination import Stages, blank_stages
-from sparsesweep.solvers.exact.search import Search, find_best
+from sparsesweep.solvers.exact.search import Search, blank_room, find_best
 from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.least_squares import Factor, least_squares
+from sparsesweep.solvers.least_squares import least_squares
 from sparsesweep.solvers.matrix import Matrix
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Estimates, Path
@@ -51,8 +51,8 @@ def best_subset_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -
             )
         branches = exp(_log_choose(d, s - 1)) if 0 < s < n else 1.0
         if d <= min(n, BOUND_COLUMNS):
-            branches **= 0.7
-        seconds += 1e-6 + branches * (4e-8 + 2e-10 * d)
+            branches = 8 * min(branches**0.55, s * d * d / 10)
+        seconds += 1e-6 + branches * (4e-8 + 3e-10 * d)
     return seconds
 
 
@@ -84,7 +84,7 @@ def best_subset(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     size = d if bounded else 0
     taken = blank_stages(np.zeros((d, padded(d))) if bounded else columns.gram, top, d)
     passed = blank_stages(np.zeros((size, padded(size))), size, size)
-    room = *np.zeros((3, top), np.int64), np.zeros(top), np.zeros(n), Factor.blank(top)
+    room = blank_room(top, n)
     path, targets = Path.blank(batch, levels, top), read_only(np.ascontiguousarray(batch.y))
     for t, (y, corr) in enumerate(zip(targets, batch.corr, strict=True)):
         # On a rotated problem this leaves out a part of ‖y‖² that every subset's loss shares.
@@ -101,7 +101,7 @@ def best_subset(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
         taken.diag[0] = 1.0  # A zero column then acts as one orthogonal to all else.
         if spectrum.rank <= top:
             floor = _distance_to_range(matrix, y)
-        search = Search(columns, y, corr, energy, order, taken, passed, loose, floor, *room)
+        search = Search(columns, y, corr, energy, order, taken, passed, loose, floor, room)
         _solve_levels(search, levels, path.estimates, t)
     return path
 
@@ -137,10 +137,12 @@ def _solve_levels(search: Search, levels: Ints, out: Estimates, t: int) -> None:
     for level in range(len(levels)):
         s, size = levels[level], 0
         if s and search.energy:
-            out.iterations[t, level], best = find_best(search, s), search.best[:s]
-            least_squares(search.columns, search.y, search.corr, best, search.factor, search.coef)
+            out.iterations[t, level], best = find_best(search, s), search.room.best[:s]
+            least_squares(
+                search.columns, search.y, search.corr, best, search.room.factor, search.room.coef
+            )
             for k in range(s):
-                out.column[t, level, size], out.coef[t, level, size] = best[k], search.coef[k]
-                size += abs(search.coef[k]) > ZERO * np.sqrt(search.energy)
+                out.column[t, level, size], out.coef[t, level, size] = best[k], search.room.coef[k]
+                size += abs(search.room.coef[k]) > ZERO * np.sqrt(search.energy)
         out.size[t, level] = size
         out.outcome[t, level] = Outcome.EXHAUSTED.value if size < s else Outcome.CONVERGED.value

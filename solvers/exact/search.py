@@ -12,7 +12,7 @@ import numpy as np
 from sparsesweep.solvers.arrays import EPS, Floats, Ints
 from sparsesweep.solvers.columns import mix
 from sparsesweep.solvers.exact.elimination import LOST, Stages, eliminate
-from sparsesweep.solvers.jit import inlined, step
+from sparsesweep.solvers.jit import inlined, part
 from sparsesweep.solvers.lanes import WIDTH, fma, largest, load, splat
 from sparsesweep.solvers.least_squares import Factor, least_squares
 from sparsesweep.solvers.matrix import Columns
@@ -22,6 +22,23 @@ TIE = 1e-13
 #: The first screen's margin, as a share of ‖y‖² over the smallest pivot. Rounding is near 1e-16
 #: of that; the rest allows for a condition number that the pivots understate.
 MARGIN = 1e-9
+
+
+class Room(NamedTuple):
+    """Scratch for a search."""
+
+    chosen: Ints  #: positions in the order of search
+    subset: Ints  #: their columns, ascending
+    best: Ints
+    coef: Floats
+    fitted: Floats  #: (n,)
+    factor: Factor
+
+
+def blank_room(s: int, n: int) -> Room:
+    """For subsets of up to s columns of length n."""
+    chosen, subset, best = np.zeros((3, s), np.int64)
+    return Room(chosen, subset, best, np.zeros(s), np.zeros(n), Factor.blank(s))
 
 
 class Search(NamedTuple):
@@ -36,33 +53,29 @@ class Search(NamedTuple):
     passed: Stages  #: with an empty matrix if there is no bound
     loose: float  #: the loss of the fit by all columns, less the bound's rounding error
     floor: float  #: a residual norm that no subset can beat
-    chosen: Ints  #: positions
-    subset: Ints  #: their columns, ascending
-    best: Ints
-    coef: Floats
-    fitted: Floats
-    factor: Factor
+    room: Room
 
 
-@step
+@part
 def find_best(search: Search, s: int) -> int:
     """Put in ``best[:s]`` the subset of least loss, and return how many branches were opened."""
     d, bounded, tie = len(search.order), len(search.passed.matrix) > 0, TIE * np.sqrt(search.energy)
-    k = j = branches = np.int64(0)
+    k = j = branches = int(np.int64(0))  # a literal would compile each callee twice
     least = np.inf
     while True:
         while k < s - 1:
             eliminate(search.taken, k, j)
-            search.chosen[k] = j
+            search.room.chosen[k] = j
             k, j = k + 1, j + 1
         least, branches = _scan(search, k, j, least, tie), branches + 1
-        # With no bound, subsets come in ascending order, so no later one wins a tie.
-        if not bounded and least <= search.floor + tie:
-            return int(branches)
+        # Later subsets can only tie. With no bound they come in ascending order, and so lose;
+        # with one the columns are independent, so they give the same x.
+        if least <= search.floor + tie:
+            return branches
         k = _retreat(search, s, d, (least + tie) ** 2 if bounded else np.nan)
         if k < 0:
-            return int(branches)
-        j = search.chosen[k] + 1
+            return branches
+        j = search.room.chosen[k] + 1
 
 
 @inlined
@@ -70,7 +83,7 @@ def _retreat(search: Search, s: int, d: int, cutoff: float) -> int:
     """Pass over the latest column taken that can be done without; return its depth, or -1."""
     passed = search.passed
     for k in range(s - 2, -1, -1):
-        j = search.chosen[k]
+        j = search.room.chosen[k]
         if j + s - k >= d:
             continue
         if np.isnan(cutoff):
@@ -96,25 +109,25 @@ def _scan(search: Search, k: int, first: int, least: float, tie: float) -> float
             continue
         for j in range(max(at, first), min(at + WIDTH, len(search.order))):
             if taken.vector[k, j] ** 2 + margin >= need * taken.diag[k, j]:
-                search.chosen[k] = j
+                search.room.chosen[k] = j
                 least = _judge(search, k + 1, least, tie)
     return least
 
 
-@step
+@part
 def _judge(search: Search, s: int, least: float, tie: float) -> float:
     """Keep the chosen subset if it beats the best so far; return the least residual norm."""
-    subset = search.subset[:s]
+    subset = search.room.subset[:s]
     for k in range(s):
-        column = search.order[search.chosen[k]]
+        column = search.order[search.room.chosen[k]]
         while k > 0 and subset[k - 1] > column:
             subset[k] = subset[k - 1]
             k -= 1
         subset[k] = column
     k = 0
-    while k < s - 1 and subset[k] == search.best[k]:
+    while k < s - 1 and subset[k] == search.room.best[k]:
         k += 1
-    limit = least + tie if subset[k] < search.best[k] else least - tie
+    limit = least + tie if subset[k] < search.room.best[k] else least - tie
     if limit < 0:
         return least
     loss, error = _estimate(search, s)
@@ -125,14 +138,14 @@ def _judge(search: Search, s: int, least: float, tie: float) -> float:
     if norm > limit:
         return least
     for k in range(s):
-        search.best[k] = subset[k]
+        search.room.best[k] = subset[k]
     return min(norm, least)
 
 
 @inlined
 def _estimate(search: Search, s: int) -> tuple[float, float]:
     """The chosen subset's loss by the Gram matrix, and a bound on its error."""
-    taken, chosen, coef, size = search.taken, search.chosen, search.coef, 0.0
+    taken, chosen, coef, size = search.taken, search.room.chosen, search.room.coef, 0.0
     last = taken.diag[s - 1, chosen[s - 1]]
     if last < LOST or taken.growth[s - 1] == np.inf:
         return 0.0, np.inf
@@ -147,11 +160,13 @@ def _estimate(search: Search, s: int) -> tuple[float, float]:
     return loss, 8 * EPS * (search.energy + size**2)
 
 
-@inlined
+@part
 def _residual_norm(search: Search, subset: Ints) -> float:
-    least_squares(search.columns, search.y, search.corr, subset, search.factor, search.coef)
-    mix(search.columns, subset, search.coef, search.fitted)
+    least_squares(
+        search.columns, search.y, search.corr, subset, search.room.factor, search.room.coef
+    )
+    mix(search.columns, subset, search.room.coef, search.room.fitted)
     squares = 0.0
     for i in range(len(search.y)):
-        squares += (search.y[i] - search.fitted[i]) ** 2
+        squares += (search.y[i] - search.room.fitted[i]) ** 2
     return float(np.sqrt(squares))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, total
-from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
     copy_line,
@@ -25,7 +25,7 @@ from sparsesweep.solvers.penalised.trail import Problems
 class Side(NamedTuple):
     """The columns I or the constraints J."""
 
-    index: Ints
+    column: Ints
     sign: Floats
     rows: Floats  #: their rows of the Gram matrix
 
@@ -50,7 +50,7 @@ def blank_basis(room: int, d: int) -> Basis:
 def solve(basis: Basis, k: int, line: Floats) -> None:
     """Set `solved` to G[J, I]⁻¹ times the entries of `line` at J."""
     for i in range(k):
-        basis.given[i] = line[basis.tight.index[i]]
+        basis.given[i] = line[basis.tight.column[i]]
     for i in range(k):
         value, row = splat(0.0), i * basis.inverse.shape[1]
         for at in range(0, k, WIDTH):
@@ -61,7 +61,7 @@ def solve(basis: Basis, k: int, line: Floats) -> None:
 @part
 def put(problems: Problems, side: Side, slot: int, j: int, sign: float) -> None:
     """Put column or constraint j in a slot."""
-    side.index[slot], side.sign[slot] = j, sign
+    side.column[slot], side.sign[slot] = j, sign
     gram_row(problems, j, side.rows[slot])
 
 
@@ -69,7 +69,7 @@ def put(problems: Problems, side: Side, slot: int, j: int, sign: float) -> None:
 def border(basis: Basis, k: int) -> None:
     """Extend the inverse by the constraint in slot k and its slack variable."""
     for i in range(k):
-        basis.solved[i] = basis.tight.rows[k, basis.free.index[i]]
+        basis.solved[i] = basis.tight.rows[k, basis.free.column[i]]
     subtract_rows(basis.inverse[k, : k + -k % WIDTH], basis.inverse, basis.solved, k)
     basis.inverse[k, k] = 1.0
 
@@ -103,7 +103,7 @@ def loosen(basis: Basis, k: int, slot: int, constraint: int) -> None:
 
 @part
 def _move(side: Side, source: int, target: int) -> None:
-    side.index[target], side.sign[target] = side.index[source], side.sign[source]
+    side.column[target], side.sign[target] = side.column[source], side.sign[source]
     copy_line(side.rows[target], side.rows[source])
 
 

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.jit import part, step
 from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, splat
 from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.penalised.descent import Active, blank_active, descend, hold
-from sparsesweep.solvers.penalised.jit import part
+from sparsesweep.solvers.penalised.descent import Active, blank_active, descend, hold, rounding
 from sparsesweep.solvers.penalised.penalties import Penalty
 from sparsesweep.solvers.penalised.polish import polish_ends
 from sparsesweep.solvers.penalised.rows import assign, subtract_rows
@@ -54,10 +53,9 @@ class Work(NamedTuple):
 def continuation_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
     """A descent and a pass over k Gram rows for each λ, and for each column that enters."""
     k = min(int(levels.max(initial=0)) + 1, n, d)
-    descents = (2 + 4 * k / min(n, d)) / (1 - options["ratio"]) + 2 * k + 3 * len(levels)
-    return float(
-        descents * (5e-7 + d * (1e-9 + 5e-11 * k) + 1e-7 * k + 2e-11 * k**3 * (1 + 4 * k / n))
-    )
+    descents = (2 + 2 * k / min(n, d)) / (1 - options["ratio"]) + 2 * k + 2 * len(levels)
+    each = 5e-7 + d * (1e-9 + 5e-11 * k) + 1e-7 * k + 1e-11 * k**3 * (1 + 4 * k / n)
+    return float(descents * each)
 
 
 def concave_path(batch: Batch, levels: Ints, rule: Rule, normalize: bool) -> Path:
@@ -76,7 +74,7 @@ def concave_path(batch: Batch, levels: Ints, rule: Rule, normalize: bool) -> Pat
 @step
 def _follow(problems: Problems, trail: Trail, work: Work, rule: Rule, t: int) -> None:
     levels, last, ahead = trail.levels, work.last, work.ahead
-    size = level = steps = np.int64(0)
+    size = level = steps = int(np.int64(0))  # a literal would compile each callee twice
     lam = top = above_path(problems, t) / 2
     while top > 0 and level < len(levels):
         low = rule.ratio * top
@@ -136,17 +134,16 @@ def _settle(
     with its residual is at its limit. That λ is NaN if the descent failed or outgrew `most`.
     """
     active, corr, weight = work.active, work.corr, problems.weight
-    magnitude = np.sqrt(problems.energy[t])
+    norm = np.sqrt(problems.energy[t])
     for i in range(k):
         j = start.column[i]
         hold(problems, active, i, j)
         active.x[i], active.lam[i] = start.coef[i], lam * weight[j]
         active.corr[i] = problems.corr[t, j]
-        magnitude += abs(start.coef[i])
     subtract_rows(active.corr[: k + -k % WIDTH], active.gram, active.x, k)
-    noise, peak, budget = 4 * EPS * magnitude, np.int64(0), rule.max_iter
+    peak, budget = int(np.int64(0)), rule.max_iter
     while True:
-        k, budget = descend(active, k, rule.penalty, rule.tol, noise, problems.rank, budget)
+        k, budget = descend(active, k, rule.penalty, rule.tol, norm, problems.rank, budget)
         if budget < 0:
             return k, peak, np.nan
         peak = max(peak, k)
@@ -154,6 +151,7 @@ def _settle(
             return k, peak, np.nan
         assign(corr, problems.corr[t])
         subtract_rows(corr, active.rows, active.x, k)
+        noise = rounding(active, k, norm)
         top = _limit(corr, work.reach, 8 * noise)
         for i in range(k):
             corr[active.column[i]] = 0.0
@@ -161,7 +159,7 @@ def _settle(
         worst = _limit(corr, work.reach, 4 * noise)
         if not worst > lam * (1 + 2 * rule.tol):
             return k, peak, top
-        j = np.int64(0)
+        j = int(np.int64(0))  # a literal would compile each callee twice
         while (abs(corr[j]) - 3 * noise) * work.reach[j] < worst * (1 - min(TIE, rule.tol)):
             j += 1
         hold(problems, active, k, j)

@@ -7,16 +7,17 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.jit import part, step
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.basis import border, exchange, loosen, put, reinvert, solve
-from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.lasso import lasso, lasso_cost
 from sparsesweep.solvers.penalised.polish import polish_ends
+from sparsesweep.solvers.penalised.rows import assign
 from sparsesweep.solvers.penalised.segment import next_break, point_at, support_between
 from sparsesweep.solvers.penalised.simplex import (
     ROUNDING,
     Simplex,
+    advance,
     blank_simplex,
     fill_segment,
     move_dual,
@@ -35,8 +36,10 @@ from sparsesweep.solvers.penalised.trail import (
 )
 from sparsesweep.solvers.solver import solver
 
-#: The fewest pivots between two fresh inversions of the basis.
-REINVERT_AFTER = 50
+#: The inverse is rebuilt once its residuals are this many times what rounding alone leaves.
+DRIFT = 1e3
+#: A path stops short of a point that would break a constraint by this share of ‖y‖.
+FEASIBLE = 1e-7
 
 
 def dantzig_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
@@ -54,8 +57,11 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     The path of this linear programme is followed exactly. Level s is its last point before the
     support first exceeds s, and `penalty` is that λ. The coefficients are shrunk, as the lasso's
     are. The path has the same end as the lasso's, so levels from min(n, d) up are `lasso`'s. An end
-    with fewer than s columns is ``exhausted``. `iterations` counts pivots; a path of more than
-    200·min(n, d) of them stops as ``max_iter``.
+    with fewer than s columns is ``exhausted``. `iterations` counts pivots.
+
+    The programme is posed in AᵀA. Where A's condition number passes about 1e5, rounding can stall
+    the path at a tiny λ. The levels left then get the last sound point, as ``max_iter``, and so do
+    they after 200·min(n, d) pivots.
 
     One run gives every level, with O(sd) time a pivot and O(sd) memory. There are about s pivots,
     and several times more as s nears n. Use it to compare with results stated for this estimator;
@@ -72,8 +78,8 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
         polish_ends(problems, early)
     if count < len(levels):
         ends = lasso.solve(batch, levels[count:], normalize=normalize)
-        for ours, theirs in zip(path.estimates, ends.estimates, strict=True):
-            ours[:, count:] = theirs
+        for name in ends.estimates._fields:
+            getattr(path.estimates, name)[:, count:] = getattr(ends.estimates, name)
         trail.penalty[:, count:] = ends.extras["penalty"]
     return path
 
@@ -89,14 +95,20 @@ def _follow_from(problems: Problems, trail: Trail, simplex: Simplex, first: int)
 def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
     """Follow the path of problem t. Returns False if the basis has too little room."""
     basis, segment, point, weight = simplex.basis, simplex.segment, simplex.point, problems.weight
-    norm, lam = np.sqrt(problems.energy[t]), above_path(problems, t)
-    basis.inverse[:] = 0.0
-    simplex.dual[:] = 0.0
-    k = size = level = steps = inverted = np.int64(0)
-    noise = ROUNDING * (norm + fill_segment(simplex, k, problems.corr[t], weight))
-    while steps < MAX_STEPS * problems.rank:
+    corr, norm, lam = problems.corr[t], np.sqrt(problems.energy[t]), above_path(problems, t)
+    basis.inverse[:], simplex.dual[:], simplex.now[:] = 0.0, 0.0, 0.0
+    assign(simplex.now, corr)
+    k = size = level = steps = int(np.int64(0))  # a literal would compile each callee twice
+    noise, filled = 0.0, False
+    while lam > 0 and steps < MAX_STEPS * problems.rank:
         if k + 1 >= len(simplex.place) and k < problems.rank:
             return False
+        for attempt in range(0 if filled else 2):
+            extent, residual = fill_segment(simplex, k, corr, weight, lam)
+            noise, filled = ROUNDING * (norm + extent), True
+            if attempt or residual <= DRIFT * noise:
+                break
+            reinvert(basis, k)
         j, low = next_break(segment, lam, noise if k < problems.rank else np.inf, ZERO * norm)
         span, slot, blocker = k, j - len(weight), j
         if j >= 0:
@@ -109,21 +121,18 @@ def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
             real = abs(segment.base[j]) > noise * row_size(basis, span, slot)
             blocker = move_dual(simplex, span, slot, sign, weight) if real else -1
             if blocker < 0:  # Only rounding made this a breakpoint.
-                basis.inverse[k] = 0.0
-                segment.base[j] = 0.0
+                basis.inverse[k], segment.sign[j], segment.bound[j] = 0.0, 0.0, 0.0
                 continue
         if low < lam:
+            if not advance(simplex, k, corr, weight, low) <= FEASIBLE * norm:
+                break
             place = simplex.place[:k]
             grown = support_between(segment, place, lam, low, ZERO * norm)
             level = record_below(trail, t, level, grown, point, size, lam, steps)
-            size, lam = point_at(segment, place, basis.free.index, low, ZERO * norm, point), low
+            size, lam = point_at(segment, place, basis.free.column, low, ZERO * norm, point), low
         if j < 0 or level == len(trail.levels):
             break
-        k, steps = _pivot(problems, simplex, span, slot, blocker), steps + 1
-        if steps - inverted > max(k, REINVERT_AFTER):
-            reinvert(basis, k)
-            inverted = steps
-        noise = ROUNDING * (norm + fill_segment(simplex, k, problems.corr[t], weight))
+        k, steps, filled = _pivot(problems, simplex, span, slot, blocker), steps + 1, False
     record_rest(trail, t, level, point, size, lam, steps)
     return True
 
@@ -131,11 +140,12 @@ def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
 @part
 def _pivot(problems: Problems, simplex: Simplex, k: int, slot: int, blocker: int) -> int:
     """Let what blocked the dual take `slot`, and return the basis's new size."""
-    basis, dual, first = simplex.basis, simplex.dual, len(problems.weight)
+    basis, dual, now, first = simplex.basis, simplex.dual, simplex.now, len(problems.weight)
+    now[first + slot] = 0.0
     if blocker >= first:
         loosen(basis, k, slot, blocker - first)
-        dual[blocker] = dual[first + k - 1]
-        dual[first + k - 1] = 0.0
+        dual[blocker], now[first + slot] = dual[first + k - 1], now[first + k - 1]
+        dual[first + k - 1], now[first + k - 1] = 0.0, 0.0
         return k - 1
     put(problems, basis.free, slot, blocker, 1.0 if simplex.move[blocker] > 0 else -1.0)
     solve(basis, k, basis.free.rows[slot])

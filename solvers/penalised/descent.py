@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
-from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.penalties import Penalty, derivatives, shrink, value
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
@@ -17,6 +17,10 @@ from sparsesweep.solvers.penalised.rows import (
     subtract_rows,
 )
 from sparsesweep.solvers.penalised.trail import Problems
+
+#: Added to the Hessian's diagonal for each column, so that rounding leaves it positive definite.
+#: On dependent columns a step then runs along the null direction until one of them drops out.
+RIDGE = 2 * EPS
 
 
 class Active(NamedTuple):
@@ -72,23 +76,34 @@ def prune(active: Active, k: int) -> int:
 
 @part
 def descend(
-    active: Active, k: int, penalty: Penalty, tol: float, noise: float, rank: int, budget: int
+    active: Active, k: int, penalty: Penalty, tol: float, norm: float, rank: int, budget: int
 ) -> tuple[int, int]:
     """Descend until stationary. Returns the columns and the sweeps left; -1 sweeps on failure.
 
     Coordinate descent crawls on correlated columns, so it shares the time with Newton steps.
     """
     sweeps = 0
-    while k > rank or not _stationary(active, k, penalty, tol, noise):
+    while k > rank or not _stationary(active, k, penalty, tol, rounding(active, k, norm)):
         if sweeps >= budget:
             return k, -1
         _sweep(active, k, penalty)
         sweeps += 1
         if sweeps % (3 + k // 16) == 0:
-            k = prune(active, k)
-            if not _newton(active, k, penalty, 1.0):
-                _newton(active, k, penalty, 0.0)
+            # A sweep would bring back a column that a step has zeroed, and undo its progress.
+            k, before = prune(active, k), k + 1
+            while k < before:
+                if not _newton(active, k, penalty, 1.0):
+                    _newton(active, k, penalty, 0.0)
+                k, before = prune(active, k), k
     return prune(active, k), budget - sweeps
+
+
+@part
+def rounding(active: Active, k: int, norm: float) -> float:
+    """The rounding error of a correlation with the residual, where ‖y‖ is `norm`."""
+    for i in range(k):
+        norm += abs(active.x[i])
+    return 4 * EPS * norm
 
 
 @part
@@ -122,9 +137,9 @@ def _newton(active: Active, k: int, penalty: Penalty, curvature: float) -> bool:
     for i in range(k):
         slope, bend = derivatives(penalty, active.lam[i], abs(x[i]))
         assign(upper[i], active.gram[i, :k])
-        upper[i, i] += curvature * bend
+        upper[i, i] += curvature * bend + RIDGE * k
         upper[i, k] = active.corr[i] - np.copysign(slope, x[i])
-    if not _solve(upper, k, delta, curvature == 0):
+    if not _solve(upper, k, delta):
         return False
     length, crossing = 1.0, -1
     for i in range(k):
@@ -155,13 +170,9 @@ def _rise(active: Active, k: int, penalty: Penalty) -> float:
 
 
 @part
-def _solve(upper: Floats, k: int, out: Floats, singular: bool) -> bool:
-    """Solve by Cholesky the k equations in `upper`, whose right side is its column k.
-
-    It fails unless they are positive definite. If they may be `singular`, a lost pivot is taken to
-    be tiny instead, and the solution runs far along the null direction.
-    """
-    stride, floor = upper.shape[1], k * EPS
+def _solve(upper: Floats, k: int, out: Floats) -> bool:
+    """Solve the k equations in `upper`, whose right side is column k, if positive definite."""
+    stride = upper.shape[1]
     for i in range(k):
         first = i - i % WIDTH
         for at in range(first, k + 1, WIDTH):
@@ -169,11 +180,8 @@ def _solve(upper: Floats, k: int, out: Floats, singular: bool) -> bool:
             for p in range(i):
                 row = fma(splat(-upper[p, i]), load(upper, p * stride + at), row)
             store(upper, i * stride + at, row)
-        if not upper[i, i] > floor:
-            if not singular:
-                return False
-            upper[i, i:k] = 0.0
-            upper[i, i] = floor
+        if not upper[i, i] > 0:
+            return False
         shrunk = splat(1 / np.sqrt(upper[i, i]))
         for at in range(first, k + 1, WIDTH):
             store(upper, i * stride + at, load(upper, i * stride + at) * shrunk)

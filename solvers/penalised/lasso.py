@@ -7,10 +7,9 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.jit import part, step
 from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.penalised.jit import part
-from sparsesweep.solvers.penalised.rows import assign, load_column
+from sparsesweep.solvers.penalised.rows import load_column
 from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
 from sparsesweep.solvers.penalised.tableau import (
     Tableau,
@@ -19,6 +18,7 @@ from sparsesweep.solvers.penalised.tableau import (
     leave,
     project,
     purify,
+    refresh,
 )
 from sparsesweep.solvers.penalised.trail import (
     MAX_STEPS,
@@ -45,7 +45,7 @@ DEPENDENT = 1e-11
 def lasso_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
     """A pass over the tableau for each breakpoint; drops are common only as the rank nears."""
     k = min(int(levels.max(initial=0)) + 1, n, d)
-    return 2e-6 + k * (1e-7 + 1e-9 * d + 5e-11 * k * d * (1 + 4 * k / n))
+    return 2e-6 + k * (4e-7 + 2e-9 * d + 5e-11 * k * d * (1 + 3 * k / n))
 
 
 @solver(cost=lasso_cost)
@@ -84,12 +84,11 @@ def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
     reset(segment, problems.corr[t], problems.weight)
     lam, tableau.ahead.done[0] = above_path(problems, t), 0
     noise = zero = ZERO * np.sqrt(problems.energy[t])
-    k = size = level = steps = np.int64(0)
+    k = size = level = steps = int(np.int64(0))  # a literal would compile each callee twice
     growth, careful, refined = 1.0, False, False
     while level < len(trail.levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
         if careful and not refined:
-            assign(problems.vector, problems.y[t])
-            residual = purify(problems, tableau, k, segment.base)
+            residual = refresh(problems, tableau, k, t, lam)
             noise, refined = 16 * EPS * residual if residual > zero else np.inf, True
         j, low = next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
         active = tableau.active[:k]

@@ -30,7 +30,7 @@ def _polish(problems: Problems, trail: Trail, factor: Factor, point: Point) -> N
             level -= 1
         if level > last:
             continue
-        index, size = out.column[t, last, : out.size[t, last]], np.int64(0)
+        index, size = out.column[t, last, : out.size[t, last]], int(np.int64(0))
         least_squares(problems.columns, problems.y[t], problems.corr[t], index, factor, point.coef)
         for i in range(len(index)):
             point.column[size], point.coef[size] = index[i], point.coef[i]

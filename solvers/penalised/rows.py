@@ -2,9 +2,9 @@
 
 from sparsesweep.solvers.arrays import Floats, aligned
 from sparsesweep.solvers.columns import correlate
+from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
 from sparsesweep.solvers.matrix import Columns
-from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.trail import Problems
 
 

@@ -7,7 +7,8 @@ coefficient, which must keep that sign, and ``bound[j]`` is 0.
 
 from typing import NamedTuple
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import (
     WIDTH,
     absolute,
@@ -18,7 +19,6 @@ from sparsesweep.solvers.lanes import (
     store,
     where_at_least,
 )
-from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.rows import assign, zero_lines
 from sparsesweep.solvers.penalised.trail import TIE, Point
 
@@ -101,5 +101,5 @@ def point_at(
         base = segment.base[place[i]]
         coef = -(base + lam * segment.slope[place[i]])
         point.column[size], point.coef[size] = column[i], coef
-        size += abs(coef) > 2 * (zero + TIE * abs(base))
+        size += abs(coef) > 2 * zero + 16 * EPS * abs(base)
     return size

@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Floats, Ints
-from sparsesweep.solvers.lanes import padded
+from sparsesweep.solvers.jit import part
+from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, padded, splat, store
 from sparsesweep.solvers.penalised.basis import Basis, blank_basis, solve
-from sparsesweep.solvers.penalised.jit import part
-from sparsesweep.solvers.penalised.rows import add_multiple, subtract_rows
+from sparsesweep.solvers.penalised.rows import add_multiple, assign, subtract_rows
 from sparsesweep.solvers.penalised.segment import Segment, blank_segment, reset
 from sparsesweep.solvers.penalised.trail import TIE, Point, blank_point
 
 #: The rounding error of a short sum, as a share of its terms' absolute sum.
 ROUNDING = 8 * EPS
+#: The dual may pass its bounds by this share to avoid a tiny pivot, and ‖x‖₁ its minimum likewise.
+OPTIMAL = 1e-7
 
 
 class Simplex(NamedTuple):
@@ -26,6 +28,7 @@ class Simplex(NamedTuple):
     basis: Basis
     segment: Segment  #: the d correlations, then a coefficient for each slot
     place: Ints  #: where each slot's coefficient is in `segment`
+    now: Floats  #: the segment's values at the current λ
     dual: Floats  #: Gμ, then μ for each slot
     move: Floats  #: the direction in which `dual` moves
     point: Point
@@ -34,32 +37,51 @@ class Simplex(NamedTuple):
 def blank_simplex(room: int, n: int, d: int) -> Simplex:
     """Room for a basis of at most `room` columns out of d."""
     segment, place = blank_segment(padded(d) + room), padded(d) + np.arange(room)
-    dual, move = np.zeros((2, len(segment.base)))
-    return Simplex(blank_basis(room, d), segment, place, dual, move, blank_point(room))
+    now, dual, move = np.zeros((3, len(segment.base)))
+    return Simplex(blank_basis(room, d), segment, place, now, dual, move, blank_point(room))
 
 
 @part
-def fill_segment(simplex: Simplex, k: int, corr: Floats, weight: Floats) -> float:
-    """Set the segment on which this basis holds, and return ‖x‖₁ at its λ = 0.
+def fill_segment(
+    simplex: Simplex, k: int, corr: Floats, weight: Floats, lam: float
+) -> tuple[float, float]:
+    """Set the segment from `now`, at `lam`, to this basis's solution at λ = 0.
 
-    A tight constraint has neither bound nor sign there, so it is not watched.
+    Joining the two keeps the path continuous even where the basis is nearly singular. Returns that
+    solution's ℓ₁ norm, and the largest residual that the inverse left before refinement.
     """
     basis, segment, first = simplex.basis, simplex.segment, len(weight)
     reset(segment, corr, weight)
-    for i in range(k):
-        j = basis.tight.index[i]
-        segment.slope[j], segment.bound[j] = -basis.tight.sign[i] * weight[j], 0.0
-        segment.sign[first + i] = basis.free.sign[i]
-    # Both are driven to 0 on J. The second round is iterative refinement.
-    for values in (segment.base, segment.slope, segment.base, segment.slope):
-        solve(basis, k, values)
-        subtract_rows(values[:first], basis.free.rows, basis.solved, k)
+    residual = size = 0.0
+    for _ in range(2):
+        solve(basis, k, segment.base)
+        subtract_rows(segment.base[:first], basis.free.rows, basis.solved, k)
+        residual = size = 0.0
         for i in range(k):
-            values[first + i] -= basis.solved[i]
-    size = 0.0
+            segment.base[first + i] -= basis.solved[i]
+            residual = max(residual, abs(basis.given[i]))
+            size += abs(segment.base[first + i])
     for i in range(k):
-        size += abs(segment.base[first + i])
-    return size
+        # With neither bound nor sign, a tight constraint is not watched.
+        segment.bound[basis.tight.column[i]], segment.sign[first + i] = 0.0, basis.free.sign[i]
+    for at in range(0, len(segment.base), WIDTH):
+        store(segment.slope, at, (load(simplex.now, at) - load(segment.base, at)) * splat(1 / lam))
+    return size, residual
+
+
+@part
+def advance(simplex: Simplex, k: int, corr: Floats, weight: Floats, lam: float) -> float:
+    """Move `now` along the segment to λ. Returns by how much it then breaks a constraint."""
+    basis, segment, now, first = simplex.basis, simplex.segment, simplex.now, len(weight)
+    for i in range(k):
+        now[first + i] = segment.base[first + i] + lam * segment.slope[first + i]
+        basis.solved[i] = -now[first + i]
+    assign(now, corr)
+    subtract_rows(now[:first], basis.free.rows, basis.solved, k)
+    excess = splat(0.0)
+    for at in range(0, first, WIDTH):
+        excess = maximum(excess, absolute(load(now, at)) - splat(lam) * load(weight, at))
+    return float(largest(excess))
 
 
 @part
@@ -83,10 +105,13 @@ def move_dual(simplex: Simplex, k: int, slot: int, sign: float, weight: Floats) 
         move[first + i] = sign * basis.inverse[slot, i]
         basis.given[i] = -move[first + i]
     subtract_rows(move[:first], basis.tight.rows, basis.given, k)
+    # The other free columns should not move, so what they do measures the inverse's error.
+    error = ROUNDING * row_size(basis, k, slot)
     for i in range(k):
         if i != slot:
-            move[basis.free.index[i]] = 0.0
-    j, length = _ratio_test(simplex, k, weight, 8 * ROUNDING * row_size(basis, k, slot))
+            error = max(error, abs(move[basis.free.column[i]]))
+            move[basis.free.column[i]] = 0.0
+    j, length = _ratio_test(simplex, k, weight, 8 * error)
     add_multiple(dual, length, move)
     return j
 
@@ -112,7 +137,7 @@ def _room(simplex: Simplex, j: int, weight: Floats) -> tuple[float, float]:
     """How far ``dual[j]`` can go the way it moves, and the margin within which that is a tie."""
     value, move = simplex.dual[j], simplex.move[j]
     if j < len(weight):
-        return max(weight[j] - (value if move > 0 else -value), 0.0), TIE * weight[j]
+        return max(weight[j] - (value if move > 0 else -value), 0.0), OPTIMAL * weight[j]
     sign = simplex.basis.tight.sign[j - len(weight)]
     room = max(sign * value, 0.0) if sign * move < 0 else np.inf
     return room, TIE * abs(value) + 1e-300

@@ -11,8 +11,8 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.columns import correlate, mix
+from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, absolute, fma, load, splat, store, total
-from sparsesweep.solvers.penalised.jit import part
 from sparsesweep.solvers.penalised.lookahead import (
     GUESSES,
     WORTH_ENTRIES,
@@ -23,6 +23,7 @@ from sparsesweep.solvers.penalised.lookahead import (
 )
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
+    assign,
     copy_line,
     gram_row,
     row_stack,
@@ -115,6 +116,21 @@ def purify(problems: Problems, tableau: Tableau, k: int, line: Floats) -> float:
         line[active[i]] = coef[i]
     subtract_rows(line, tableau.rows, weights, k)
     return float(np.sqrt(max(squares, 0.0)))
+
+
+@part
+def refresh(problems: Problems, tableau: Tableau, k: int, t: int, lam: float) -> float:
+    """Refine the segment's end at λ = 0, and return the norm of the residual there.
+
+    Its point at `lam` stays put, since the change can be large along a nearly null direction.
+    """
+    segment = tableau.segment
+    assign(problems.vector, problems.y[t])
+    copy_line(tableau.line, segment.base)
+    norm = purify(problems, tableau, k, segment.base)
+    add_multiple(tableau.line, -1.0, segment.base)
+    add_multiple(segment.slope, 1 / lam, tableau.line)
+    return norm
 
 
 @part

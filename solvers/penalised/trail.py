@@ -12,11 +12,11 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints, read_only
 from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import padded
 from sparsesweep.solvers.matrix import Columns
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Estimates, Path
-from sparsesweep.solvers.penalised.jit import part
 
 #: A coefficient under this share of ‖y‖ is a zero that rounding has disturbed.
 ZERO = 1e-12

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from penalised_problems import correlated, decoys, degenerate
+from penalised_problems import conditioned, correlated, decoys, degenerate
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso
 
@@ -81,6 +81,16 @@ def test_stationary_on_degenerate_problems(solver):
 def test_ninety_tied_decoys(solver, epsilon):
     A, y, x = decoys(epsilon)
     assert_allclose(assert_stationary_path(solver, A, y)[-1].coef, x, atol=1e-12)
+
+
+@each_solver
+def test_converges_on_ill_conditioned_columns(solver):
+    for seed in range(12):
+        A = conditioned(seed, 40, 20, 1e6)
+        y = A[:, :10].sum(axis=1) + 0.01 * np.random.default_rng(seed).standard_normal(40)
+        fit = solver(A, y, 20)
+        assert (fit.outcome, fit.penalty) == ("converged", 0)
+        assert_allclose(fit.coef, np.linalg.lstsq(A, y)[0], rtol=1e-5)
 
 
 @each_solver

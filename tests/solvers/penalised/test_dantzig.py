@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from penalised_problems import correlated, decoys, degenerate, least_l1
-from sklearn.datasets import load_diabetes
+from penalised_problems import conditioned, correlated, decoys, degenerate, least_l1, near_copies
+from sklearn.datasets import load_diabetes, load_digits
 
 from sparsesweep.solvers import dantzig
 
@@ -50,6 +50,30 @@ def test_ninety_tied_decoys(epsilon):
     A, y, _ = decoys(epsilon)
     for fit in dantzig.path(A, y, [10, 90, 99, 100]):
         assert_solves_the_programme(A, y, fit)
+
+
+@pytest.mark.parametrize("target", [1, 2, 3])
+def test_digits_whose_bases_are_nearly_singular(target):
+    images = load_digits().data
+    A, y = images[10:160].T / np.linalg.norm(images[10:160], axis=1), images[target]
+    for fit in dantzig.path(A, y, [30, 48]):
+        assert_solves_the_programme(A, y, fit)
+    assert dantzig(A, y, 63).outcome == "exhausted"
+
+
+def test_near_copies():
+    for seed in range(6):
+        A, y = near_copies(seed)
+        for fit in dantzig.path(A, y, [3, 8, 12], normalize=False):
+            assert fit.outcome == "converged"
+            assert_allclose(A @ fit.coef, A @ least_l1(A, y, fit.penalty), atol=1e-5)
+
+
+def test_never_returns_an_infeasible_point_on_ill_conditioned_columns():
+    for seed in range(6):
+        A, y = conditioned(seed, 20, 12, 1e8), near_copies(seed)[1]
+        for fit in dantzig.path(A, y, range(12), normalize=False):
+            assert np.abs(A.T @ (y - A @ fit.coef)).max() <= fit.penalty + 1e-7 * np.linalg.norm(y)
 
 
 def test_a_long_path_stays_accurate():

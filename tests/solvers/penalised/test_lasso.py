@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from penalised_problems import conditioned, correlated, decoys, degenerate, least_l1
+from penalised_problems import conditioned, correlated, decoys, degenerate, least_l1, near_copies
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import lars_path
 
@@ -52,6 +52,19 @@ def test_optimal_on_degenerate_problems():
             assert np.count_nonzero(fit.coef) <= s
             assert_optimal(A, y, fit)
         assert fit.penalty == 0
+
+
+def test_optimal_on_near_copies_and_ill_conditioned_columns():
+    for seed in range(12):
+        for A, y in near_copies(seed), (conditioned(seed, 20, 12, 1e7), near_copies(seed)[1]):
+            for fit in lasso.path(A, y, range(13), normalize=False):
+                assert_optimal(A, y, fit, tol=1e-7)
+
+
+def test_optimal_on_a_tableau_large_enough_to_look_ahead():
+    A, y, _ = correlated(0, 90, 700, 30)
+    for fit in lasso.path(A, y, range(91)):
+        assert_optimal(A, y, fit)
 
 
 def test_tied_columns_enter_together():
