@@ -48,5 +48,5 @@ def read_only(array: Floats) -> Floats:
 def aligned(rows: int, width: int) -> Floats:
     """An empty array that starts a cache line, so that no load of lanes straddles two."""
     spare = np.empty(rows * width + 8)
-    start = -(ctypes.addressof(ctypes.c_char.from_buffer(spare)) // 8) % 8
+    start = -(ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) // 8) % 8
     return spare[start : start + rows * width].reshape(rows, width)

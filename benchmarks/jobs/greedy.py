@@ -32,6 +32,8 @@ def rows() -> Iterator[Row]:
             yield from _many(*shape)
         for n, d, s in SINGLE:
             yield _single(n, d, s)
+        for n, d, s in SINGLE[-2:]:
+            yield _bandwidth(n, d, s)
         for n, d, s, targets in CANONICAL:
             yield _canonical(n, d, s, targets)
 
@@ -78,6 +80,19 @@ def _single(n: int, d: int, s: int) -> Row:
         )
     job = f"`omp`, {n}×{d}, s = {s}, one right-hand side"
     return race(job, lambda: omp(A, y, s), peers, target=2, agree=_same_coef, budget=1)
+
+
+def _bandwidth(n: int, d: int, s: int) -> Row:
+    """Beyond the caches, the target is also met within 1.2× of reading A once for each pick."""
+    A, y = _problem(n, d, s, 1)
+    return race(
+        f"`omp`, {n}×{d}, s = {s}, against memory bandwidth",
+        lambda: omp(A, y[:, 0], s),
+        {"s passes over A": lambda: [y[:, 0] @ A for _ in range(s)]},
+        target=round(1 / 1.2, 2),
+        agree=lambda fit, passes: assert_array_equal(fit.support[0], abs(passes[0]).argmax()),
+        budget=1,
+    )
 
 
 def _canonical(n: int, d: int, s: int, targets: int) -> Row:
