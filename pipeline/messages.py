@@ -1,16 +1,20 @@
 """Messages for a person, on standard error."""
 
+import re
 import sys
 from datetime import timedelta
 
+# Characters that move the cursor, start an escape sequence or reverse the direction of text.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
 
 def printable(text: str) -> str:
-    """`text`, with any control characters from users' input spelled out."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    """`text` with its control characters spelled out, so that a terminal only shows it."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

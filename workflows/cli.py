@@ -1,5 +1,6 @@
 """The ``sparsesweep`` command."""
 
+import io
 import os
 import signal
 import sys
@@ -51,6 +52,9 @@ def main() -> None:
         number = getattr(signal, name, None)
         if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
             signal.signal(number, _stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A symbol that the terminal's encoding lacks must not end the output halfway.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:

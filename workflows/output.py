@@ -1,7 +1,6 @@
 """Results on standard output, as an aligned table, CSV or JSON."""
 
 import csv
-import io
 import json
 import math
 import re
@@ -9,11 +8,11 @@ import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
+from sparsesweep.pipeline.messages import printable
+
 if TYPE_CHECKING:
     import pandas as pd
 
-# Characters that move the cursor, start an escape sequence or reverse the direction of text.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*([=@]|[+-](?!\d+\.?\d*$))")
 
 
@@ -33,9 +32,6 @@ def print_table(frame: "pd.DataFrame", format: Format | str) -> None:
     columns = [
         column.astype(object).where(column.notna(), None).tolist() for _, column in frame.items()
     ]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A name that the terminal's encoding lacks must not end the table halfway.
-        sys.stdout.reconfigure(errors="backslashreplace")
     match Format(format):
         case Format.table:
             _print_aligned(names, columns)
@@ -48,11 +44,6 @@ def print_table(frame: "pd.DataFrame", format: Format | str) -> None:
 def print_json(value: Any) -> None:
     """Print strict JSON: NaN is ``null``, and the infinities are "Infinity" and "-Infinity"."""
     print(json.dumps(_strict(value), allow_nan=False))
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelled out, so that a terminal only shows it."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _strict(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The values of one axis: a number, a list, or a range."""
 
+import contextlib
 import math
 import reprlib
 from collections.abc import Mapping
@@ -30,6 +31,13 @@ def is_number(given: Any) -> bool:
     return isinstance(given, Real) and not isinstance(given, bool)
 
 
+def unquoted(given: Any) -> Any:
+    """A number, if `given` is one in quotes; else `given`."""
+    with contextlib.suppress(ValueError):
+        return float(given) if isinstance(given, str) else given
+    return given
+
+
 def is_list(given: Any) -> bool:
     return isinstance(given, list | tuple | range | np.ndarray)
 
@@ -48,7 +56,7 @@ def read_axis(name: str, given: Any, parameter: Parameter) -> list[float]:
         values = list(given)
     else:
         values = [given]
-    return sorted({_checked(name, value, parameter) for value in values})
+    return sorted({_checked(name, unquoted(value), parameter) for value in values})
 
 
 def _checked(name: str, value: Any, parameter: Parameter) -> float:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, StrictBool
 
 from sparsesweep.pipeline.documents import lower_keys
 from sparsesweep.pipeline.files.matrix import read_matrix
+from sparsesweep.pipeline.messages import say
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.plugins.loading import Plugin, load_plugin
 from sparsesweep.pipeline.problems.covariance import COVARIANCES
@@ -93,9 +94,12 @@ def _read_matrix(given: Any, folder: Path) -> tuple[Source, Floats]:
             raise InputError("matrix: the key 'path' is missing")
         named["path"] = str(named["path"])
         try:
-            A = read_matrix(**named | {"path": folder / Path(named["path"]).expanduser()}).values
+            found = read_matrix(**named | {"path": folder / Path(named["path"]).expanduser()})
         except (InputError, OSError) as error:
             raise InputError(f"matrix: {error}") from None
+        if found.notes:
+            say(f"{named['path']}: {found.summary}")
+        A = found.values
     else:
         named, A = {"path": "matrix.npy"}, as_real(given, "matrix")
         if A.ndim != 2 or A.size == 0:

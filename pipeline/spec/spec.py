@@ -15,7 +15,7 @@ from sparsesweep.pipeline.metrics.table import METRICS, stored_for
 from sparsesweep.pipeline.plugins.loading import Plugin
 from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, obstacle
 from sparsesweep.pipeline.problems.parameters import PARAMETERS, Point, count
-from sparsesweep.pipeline.spec.axis import is_list, is_number, read_axis
+from sparsesweep.pipeline.spec.axis import is_list, is_number, read_axis, unquoted
 from sparsesweep.pipeline.spec.family import FamilyKeys, read_axes, read_family
 from sparsesweep.pipeline.spec.grid import Extent, Grid
 from sparsesweep.pipeline.spec.methods import read_methods
@@ -65,17 +65,19 @@ def _resolve(document: Mapping[str, Any], folder: Path) -> Spec:
     for key in given:
         if key not in PARAMETERS and key not in SpecKeys.model_fields:
             raise InputError(unknown("key", key, [*PARAMETERS, *SpecKeys.model_fields]))
-    numbers = {name: given.pop(name) for name in PARAMETERS if name in given}
+    numbers = {name: unquoted(given.pop(name)) for name in PARAMETERS if name in given}
     keys = validate(SpecKeys, given)
     family, supplied, own = read_family(keys, folder)
     axes = read_axes(family, numbers, own)
     methods, plugins = read_methods(keys.solvers, folder)
     grid = Grid(
         family=family,
-        extent=Extent(solvers=list(methods), axes=axes, seeds=_seeds(keys.seeds)).in_order(),
+        extent=Extent(
+            solvers=list(methods), axes=axes, seeds=_seeds(unquoted(keys.seeds))
+        ).in_order(),
         methods=dict(sorted(methods.items())),
         listed=[name for name in axes if not is_number((numbers | own).get(name, 0))],
-        levels=_levels(keys.s),
+        levels=_levels(unquoted(keys.s)),
         variables=_variables(keys.metrics, family.design),
     )
     _check_possible(grid)

@@ -1,8 +1,10 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -66,7 +68,13 @@ def test_importing_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_a_narrow_encoding_does_not_cut_the_table(monkeypatch):
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
-    print_table(pd.DataFrame({"name": ["μ", "b"]}), Format.csv)
-    assert sys.stdout.buffer.getvalue().split() == [b"name", rb"\u03bc", b"b"]
+def test_a_narrow_encoding_does_not_cut_the_table(tmp_path):
+    (tmp_path / "A.csv").write_text("μ,b\n1.5,0.5\n0.5,1.5\n", encoding="utf-8")
+    (tmp_path / "y.csv").write_text("y\n3.5\n1.5\n")
+    program = Path(sys.executable).with_name("sparsesweep")
+    said = subprocess.check_output(
+        [program, "solve", "A.csv", "y.csv", "-s", "2", "--format", "csv"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    assert [line.split(b",")[1] for line in said.split()] == [b"name", rb"\u03bc", b"b"]

@@ -1,5 +1,7 @@
 """Specs read as meant, and bad ones are refused by name before anything is written."""
 
+import re
+
 import numpy as np
 import pytest
 from ruamel.yaml import YAML
@@ -109,9 +111,10 @@ def test_bad_file(tmp_path, text, message):
         TEXT.replace("0.001", "1e-3").replace("1000", "1e3").encode(),
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.upper().encode(),
+        re.sub(r"(?<=[ [])([\d.]+)", r"'\1'", TEXT).encode(),
         TEXT.replace("[omp]", "omp").replace("[1, 2]", "[2, 1, 2.0]").encode(),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_files_as_people_save_them(tmp_path, data):
     (tmp_path / "clean.yaml").write_text(TEXT)
