@@ -11,11 +11,7 @@ from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, to
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
-from sparsesweep.solvers.thresholding.iterate import (
-    accept,
-    propose,
-    threshold,
-)
+from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
 from sparsesweep.solvers.thresholding.loop import (
     ROUNDING,
     RUNNING,
@@ -29,12 +25,10 @@ from sparsesweep.solvers.thresholding.loop import (
     solve,
 )
 from sparsesweep.solvers.thresholding.steps import Step, first_step
-from sparsesweep.solvers.thresholding.vectors import (
-    scale,
-)
+from sparsesweep.solvers.thresholding.vectors import scale
 
 
-@solver(cost=gradient_cost(1000))
+@solver(cost=gradient_cost(500))
 def accelerated_iht(
     batch: Batch,
     levels: Ints,

@@ -5,22 +5,13 @@ from typing import NamedTuple
 from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.lanes import (
-    WIDTH,
-    load,
-    store,
-)
+from sparsesweep.solvers.lanes import WIDTH, load, store
 from sparsesweep.solvers.least_squares import Factor
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import refit_cost
 from sparsesweep.solvers.thresholding.gram import Gram
-from sparsesweep.solvers.thresholding.iterate import (
-    Iterate,
-    accept,
-    propose,
-    threshold,
-)
+from sparsesweep.solvers.thresholding.iterate import Iterate, accept, propose, threshold
 from sparsesweep.solvers.thresholding.loop import (
     RUNNING,
     Iterations,
@@ -33,11 +24,7 @@ from sparsesweep.solvers.thresholding.loop import (
     solve,
 )
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit
-from sparsesweep.solvers.thresholding.vectors import (
-    if_non_zero,
-    list_non_zeros,
-    scale,
-)
+from sparsesweep.solvers.thresholding.vectors import if_non_zero, list_non_zeros, scale
 
 
 @solver(cost=refit_cost(50, 3))
@@ -60,7 +47,7 @@ def cosamp(
     """
     batch = batch.scaled(normalize)
     rule = Widening.of(batch, levels, 2, subspace=False)
-    return solve(_pursue, rule, batch, levels, tol, max_iter, history, passes=20)
+    return solve(_pursue, rule, batch, levels, tol, max_iter, history, passes=20, refits=True)
 
 
 @solver(cost=refit_cost(8, 2))
@@ -83,7 +70,7 @@ def subspace_pursuit(
     """
     batch = batch.scaled(normalize)
     rule = Widening.of(batch, levels, 1, subspace=True)
-    return solve(_pursue, rule, batch, levels, tol, max_iter, history, passes=20)
+    return solve(_pursue, rule, batch, levels, tol, max_iter, history, passes=20, refits=True)
 
 
 class Widening(NamedTuple):
@@ -105,7 +92,7 @@ def _pursue(rule: Widening, job: Job) -> None:
         n, d, dependent = len(task.y), len(gram.columns.diag), False
         iteration, outcome = 0, RUNNING
         while outcome == RUNNING and iteration < task.max_iter:
-            room = n - list_non_zeros(it.x, gram.index, gram.values) if n < d else d
+            room = n - list_non_zeros(it.x, gram.places, gram.values) if n < d else d
             _widen(gram, it, min(rule.multiple * task.s, room))
             rank, dependent = refit(gram, task, it, rule.factor)
             if rank > task.s:

@@ -6,24 +6,9 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import (
-    WIDTH,
-    absolute,
-    fma,
-    load,
-    minimum,
-    smallest,
-    splat,
-    total,
-)
+from sparsesweep.solvers.lanes import WIDTH, absolute, fma, load, minimum, smallest, splat, total
 from sparsesweep.solvers.thresholding.groups import grouped_times
-from sparsesweep.solvers.thresholding.vectors import (
-    add_scaled,
-    combine,
-    dot,
-    if_non_zero,
-    scale,
-)
+from sparsesweep.solvers.thresholding.vectors import add_scaled, combine, dot, if_non_zero, scale
 
 
 class Descent(NamedTuple):

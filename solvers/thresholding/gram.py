@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.columns import correlate, mix
-from sparsesweep.solvers.jit import inlined
+from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, load, padded, store
 from sparsesweep.solvers.matrix import Columns, Matrix
 from sparsesweep.solvers.thresholding.copies import originals
@@ -21,7 +21,7 @@ class Gram(NamedTuple):
     groups: Floats  #: as `find_groups` gives them
     usable: Floats  #: 0 for a copy of an earlier column, else 1
     longest: float  #: the largest norm of a column
-    index: Ints  #: room for a list of columns
+    places: Ints  #: room for a list of columns
     values: Floats  #: room for a value for each
     image: Floats  #: (n,) room for a product with A
 
@@ -31,17 +31,17 @@ class Gram(NamedTuple):
         columns, (n, d) = matrix.columns(passes), matrix.A.shape
         groups = matrix.derived(find_groups) if len(columns.gram) else NO_GROUPS
         usable, longest = matrix.derived(originals), float(matrix.diag.max()) ** 0.5
-        index, values = np.empty(padded(d), np.int64), np.empty(padded(d))
-        return cls(columns, groups, usable, longest, index, values, np.empty(n))
+        places, values = np.empty(padded(d), np.int64), np.empty(padded(d))
+        return cls(columns, groups, usable, longest, places, values, np.empty(n))
 
 
-@inlined
+@part
 def times(gram: Gram, vector: Floats, out: Floats) -> None:
     """Set `out` to AᵀA times `vector`, which has few non-zeros. Copies count as zero columns."""
     if len(gram.groups):
         grouped_times(gram.groups, len(gram.groups), vector, out)
     else:
-        index = gram.index[: list_non_zeros(vector, gram.index, gram.values)]
+        index = gram.places[: list_non_zeros(vector, gram.places, gram.values)]
         if len(gram.columns.gram):
             combine(gram.columns.gram, index, gram.values, out)
         else:

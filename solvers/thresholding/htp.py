@@ -7,24 +7,13 @@ from pydantic import Field
 from sparsesweep.solvers import jit
 from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.lanes import (
-    WIDTH,
-    load,
-    splat,
-    store,
-)
+from sparsesweep.solvers.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.least_squares import Factor
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import refit_cost
 from sparsesweep.solvers.thresholding.gram import Gram
-from sparsesweep.solvers.thresholding.iterate import (
-    Iterate,
-    accept,
-    exchanged,
-    propose,
-    threshold,
-)
+from sparsesweep.solvers.thresholding.iterate import Iterate, accept, exchanged, propose, threshold
 from sparsesweep.solvers.thresholding.loop import (
     RUNNING,
     Iterations,
@@ -38,11 +27,7 @@ from sparsesweep.solvers.thresholding.loop import (
 )
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit
 from sparsesweep.solvers.thresholding.steps import Step, first_step
-from sparsesweep.solvers.thresholding.vectors import (
-    add_scaled,
-    dot,
-    if_non_zero,
-)
+from sparsesweep.solvers.thresholding.vectors import add_scaled, dot, if_non_zero
 
 
 @solver(cost=refit_cost(8, 1))
@@ -66,7 +51,7 @@ def htp(
     """
     batch = batch.scaled(normalize)
     rule = Htp.of(batch, levels, step, swaps=len(batch.matrix.scale))
-    return solve(_htp, rule, batch, levels, tol, max_iter, history, passes=20)
+    return solve(_htp, rule, batch, levels, tol, max_iter, history, passes=20, refits=True)
 
 
 @solver(cost=refit_cost(None, 1))
@@ -91,7 +76,7 @@ def pht(
     """
     batch = batch.scaled(normalize)
     rule = Htp.of(batch, levels, step, swaps)
-    return solve(_htp, rule, batch, levels, tol, max_iter, history)
+    return solve(_htp, rule, batch, levels, tol, max_iter, history, refits=True)
 
 
 class Htp(NamedTuple):

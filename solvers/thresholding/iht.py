@@ -8,12 +8,7 @@ from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
-from sparsesweep.solvers.thresholding.iterate import (
-    accept,
-    exchanged,
-    propose,
-    threshold,
-)
+from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
 from sparsesweep.solvers.thresholding.loop import (
     ROUNDING,
     RUNNING,
@@ -28,12 +23,10 @@ from sparsesweep.solvers.thresholding.loop import (
 )
 from sparsesweep.solvers.thresholding.settled import Room, may_skip, skip
 from sparsesweep.solvers.thresholding.steps import Step, first_step
-from sparsesweep.solvers.thresholding.vectors import (
-    add_scaled,
-)
+from sparsesweep.solvers.thresholding.vectors import add_scaled
 
 
-@solver(cost=gradient_cost(100))
+@solver(cost=gradient_cost(150))
 def iht(
     batch: Batch,
     levels: Ints,
@@ -46,13 +39,15 @@ def iht(
 ) -> Path:
     """Iterative hard thresholding: x ← Pₛ(x + step·Aᵀ(y − Ax)), from 0, afresh at each level.
 
-    Pₛ keeps the s largest entries. An "adaptive" `step` starts at 1 (over the largest squared norm
-    of a column, without `normalize`). It is halved for good, and the move Δ redone, whenever
-    step·‖AΔ‖² exceeds ‖Δ‖², so the loss never rises. A number fixes the step, and "spectral" fixes
-    it at 1/λmax(AᵀA), which is safe but recovers much less.
+    Pₛ keeps the s largest entries; of equal columns, only the first is used.
+
+    An "adaptive" `step` starts at 1 (without `normalize`, 1 over the largest squared column norm).
+    It is halved for good, and the move Δ redone, whenever step·‖AΔ‖² exceeds ‖Δ‖², so the loss
+    never rises. A number fixes the step, and "spectral" fixes it at 1/λmax(AᵀA), which is safe but
+    recovers much less.
 
     It stops at ‖Δ‖ ≤ `tol`·‖x‖, or after `max_iter` iterations. A run whose loss blows up, or that
-    is cut off with a loss above ‖y‖², has diverged, and gives x = 0. `history` keeps each
+    is cut off with a loss above ‖y‖², has diverged, and has no x. `history` keeps each
     iteration's ‖Ax − y‖² in ``losses``.
 
     An iteration costs O(s·d), and O(s²) or less while the support provably holds (unless `history`
@@ -81,9 +76,9 @@ def _iht(rule: Iht, job: Job) -> None:
         held, wait = 0, patience
         while outcome == RUNNING and iteration < task.max_iter:
             if held >= wait:
-                left = task.max_iter - iteration - 1
-                skipped = skip(gram, task, it, rule.room, step, rule.adaptive, left)
+                skipped = skip(gram, task, it, rule.room, step, rule.adaptive, iteration)
                 iteration += skipped
+                # After a good skip, try again at once; after a poor one, back off.
                 wait = held + 1 if skipped > patience else 2 * held
             add_scaled(it.x, step, it.gradient, it.target)
             threshold(gram, it, task.s)

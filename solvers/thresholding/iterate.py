@@ -35,7 +35,7 @@ class Iterate(NamedTuple):
 @inlined
 def threshold(gram: Gram, it: Iterate, s: int) -> None:
     """Set `proposal` to the s largest entries of `target`."""
-    keep_largest(it.target, s, it.x, it.proposal, gram.index, gram.values)
+    keep_largest(it.target, s, it.x, it.proposal, gram.places, gram.values)
 
 
 @inlined

@@ -8,12 +8,7 @@ from sparsesweep.solvers.arrays import Floats
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.thresholding.descent import Descent, bend_within
-from sparsesweep.solvers.thresholding.vectors import (
-    add_scaled,
-    combine,
-    dot,
-    scale,
-)
+from sparsesweep.solvers.thresholding.vectors import add_scaled, combine, dot, scale
 
 
 class Krylov(NamedTuple):

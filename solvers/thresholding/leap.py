@@ -25,10 +25,7 @@ from sparsesweep.solvers.lanes import (
 )
 from sparsesweep.solvers.thresholding.descent import Descent, Guard, uneventful
 from sparsesweep.solvers.thresholding.krylov import Krylov
-from sparsesweep.solvers.thresholding.vectors import (
-    combine,
-    if_non_zero,
-)
+from sparsesweep.solvers.thresholding.vectors import combine, if_non_zero
 
 
 @inlined
@@ -73,6 +70,7 @@ def _bounds(
     descent: Descent, krylov: Krylov, count: int, one_end: Any, other_end: Any
 ) -> tuple[float, float]:
     """Lower and upper bounds on min |xⱼ| and ‖x‖², while each mode stays between its two ends."""
+    # `leap` has read the weights and values, so their arrays are free.
     middle, radius, width = krylov.weights, krylov.values, len(descent.x)
     store(middle, 0, splat(0.5) * (one_end + other_end))
     store(radius, 0, splat(0.5) * absolute(one_end - other_end))

@@ -7,7 +7,7 @@ A solver's kernel takes its own settings (a rule) and a `Job`, and has this form
         ...  # iterate until `judge` ends the run
         finish(job, iterations, outcome)
 
-A loop that called each solver back would take half as long again to compile.
+One loop that called each solver back would make Numba optimise all of its code a second time.
 """
 
 from collections.abc import Callable
@@ -21,23 +21,13 @@ from sparsesweep.solvers.arrays import Bools, Floats, Ints, read_only
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.columns import mix
 from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import (
-    WIDTH,
-    load,
-    splat,
-    store,
-)
+from sparsesweep.solvers.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Estimates, Path
 from sparsesweep.solvers.support import find_support
 from sparsesweep.solvers.thresholding.gram import Gram
-from sparsesweep.solvers.thresholding.iterate import (
-    Iterate,
-)
-from sparsesweep.solvers.thresholding.vectors import (
-    dot,
-    list_non_zeros,
-)
+from sparsesweep.solvers.thresholding.iterate import Iterate
+from sparsesweep.solvers.thresholding.vectors import dot, list_non_zeros
 
 Rule = TypeVar("Rule")
 Tolerance = Annotated[float, Field(ge=0, lt=1)]
@@ -55,7 +45,7 @@ CONVERGED, DIVERGED = Outcome.CONVERGED.value, Outcome.DIVERGED.value
 class Task(NamedTuple):
     """One problem at one level, and when to stop."""
 
-    y: Floats
+    y: Floats  #: empty if nothing needs it
     energy: float
     s: int
     tol: float
@@ -91,8 +81,12 @@ def solve(
     history: bool,
     *,
     passes: int = 100,
+    refits: bool = False,
 ) -> Path:
-    """Run `kernel`, which takes about `passes` products with A, on each problem at each level."""
+    """Run `kernel`, which takes about `passes` products with A, on each problem at each level.
+
+    Only a kernel that `refits` is given y, which may have to be copied.
+    """
     matrix = batch.matrix
     gram = Gram.of(matrix, batch.problems * len(levels) * min(passes, max_iter))
     path = Path.blank(batch, levels, int(levels.max(initial=0)))
@@ -101,10 +95,9 @@ def solve(
     goal, losses = np.ascontiguousarray(goal), np.empty(max_iter if history else 0)
 
     def run(part: Batch, levels: Ints, out: Estimates) -> None:
-        y = read_only(np.ascontiguousarray(part.y))
-        problems, at = (y, part.corr, part.energy), np.zeros(2, np.int64)
-        stop = float(tol), max_iter, losses, goal, norms
-        kernel(rule, Job(gram, it, *problems, levels, *stop, out, at))
+        y = read_only(np.ascontiguousarray(part.y if refits or history else part.y[:, :0]))
+        stop, at = (float(tol), max_iter, losses, goal, norms), np.zeros(2, np.int64)
+        kernel(rule, Job(gram, it, y, part.corr, part.energy, levels, *stop, out, at))
 
     if not history:
         run(batch, levels, path.estimates)
@@ -141,7 +134,7 @@ def judge(gram: Gram, task: Task, it: Iterate, iteration: int, length: float) ->
 
 @inlined
 def _loss_by_rows(gram: Gram, task: Task, it: Iterate) -> float:
-    index = gram.index[: list_non_zeros(it.x, gram.index, gram.values)]
+    index = gram.places[: list_non_zeros(it.x, gram.places, gram.values)]
     mix(gram.columns, index, gram.values, gram.image)
     loss, rotated_away = 0.0, task.energy
     for i in range(len(task.y)):
@@ -171,7 +164,7 @@ def begin(job: Job) -> Task:
 @inlined
 def finish(job: Job, iterations: int, outcome: int) -> None:
     """Record x, and go on to the next level, or to the next problem once the goal is met."""
-    t, level, out, index, values = job.at[0], job.at[1], job.out, job.gram.index, job.gram.values
+    t, level, out, index, values = job.at[0], job.at[1], job.out, job.gram.places, job.gram.values
     size = 0 if outcome == DIVERGED else list_non_zeros(job.it.x, index, values)
     for k in range(size):
         out.column[t, level, k], out.coef[t, level, k] = index[k], values[k]

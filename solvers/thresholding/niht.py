@@ -8,12 +8,7 @@ from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 from sparsesweep.solvers.thresholding.cost import gradient_cost
 from sparsesweep.solvers.thresholding.gram import times
-from sparsesweep.solvers.thresholding.iterate import (
-    accept,
-    exchanged,
-    propose,
-    threshold,
-)
+from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
 from sparsesweep.solvers.thresholding.loop import (
     RUNNING,
     Iterations,
@@ -26,18 +21,13 @@ from sparsesweep.solvers.thresholding.loop import (
     solve,
 )
 from sparsesweep.solvers.thresholding.steps import first_step
-from sparsesweep.solvers.thresholding.vectors import (
-    add_scaled,
-    dot,
-    if_non_zero,
-    scale,
-)
+from sparsesweep.solvers.thresholding.vectors import add_scaled, dot, if_non_zero, scale
 
 #: The paper's c and κ.
 _MARGIN, _SHRINK = 0.01, 2.0
 
 
-@solver(cost=gradient_cost(100))
+@solver(cost=gradient_cost(300))
 def niht(
     batch: Batch,
     levels: Ints,

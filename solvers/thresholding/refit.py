@@ -22,11 +22,11 @@ def refit(gram: Gram, task: Task, it: Iterate, factor: Factor) -> tuple[int, boo
     for in_x in (True, False):
         for j in range(len(it.x)):
             if it.proposal[j] != 0 and (it.x[j] != 0) == in_x:
-                gram.index[count] = j
+                gram.places[count] = j
                 count += 1
-    rank = least_squares(gram.columns, task.y, it.corr, gram.index[:count], factor, gram.values)
+    rank = least_squares(gram.columns, task.y, it.corr, gram.places[:count], factor, gram.values)
     for k in range(count):
-        it.proposal[gram.index[k]] = gram.values[k]
+        it.proposal[gram.places[k]] = gram.values[k]
     return rank, rank < count
 
 
@@ -39,7 +39,7 @@ def improves(it: Iterate, curvature: float) -> bool:
 @inlined
 def final_outcome(gram: Gram, task: Task, it: Iterate, outcome: int, dependent: bool) -> int:
     """`outcome`, or "exhausted" if x is short of s columns for another reason than an exact fit."""
-    size = list_non_zeros(it.x, gram.index, gram.values)
+    size = list_non_zeros(it.x, gram.places, gram.values)
     if outcome != CONVERGED or size == task.s:
         return outcome
     unfitted = measure(task, it)[1] > ROUNDING * task.energy

@@ -15,10 +15,7 @@ from sparsesweep.solvers.lanes import (
     total,
     where_at_least,
 )
-from sparsesweep.solvers.thresholding.vectors import (
-    if_non_zero,
-    list_non_zeros,
-)
+from sparsesweep.solvers.thresholding.vectors import if_non_zero, list_non_zeros
 
 #: Magnitudes within this share of each other are a tie.
 TIE = 1e-10

@@ -14,26 +14,18 @@ from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, p
 from sparsesweep.solvers.thresholding.descent import Descent, Guard, coast
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.groups import MOST_ROWS
-from sparsesweep.solvers.thresholding.iterate import (
-    Iterate,
-    accept,
-    propose,
-)
+from sparsesweep.solvers.thresholding.iterate import Iterate, accept, propose
 from sparsesweep.solvers.thresholding.krylov import Krylov, find_modes
 from sparsesweep.solvers.thresholding.leap import leap
 from sparsesweep.solvers.thresholding.loop import ROUNDING, Task
 from sparsesweep.solvers.thresholding.select import TIE
-from sparsesweep.solvers.thresholding.vectors import (
-    add_scaled,
-    if_non_zero,
-    list_non_zeros,
-    scale,
-)
+from sparsesweep.solvers.thresholding.vectors import add_scaled, if_non_zero, list_non_zeros, scale
 
 #: A larger support is left to the plain loop, to keep its Gram matrix under 32 MB.
 _WIDEST = 2048
 #: Near rounding, a move stops being the step times the gradient.
 _LEAST_TOL = 1e-13
+_LONG_RUN = 100
 
 
 class Room(NamedTuple):
@@ -58,23 +50,26 @@ def may_skip(task: Task) -> bool:
 
 @inlined
 def skip(
-    gram: Gram, task: Task, it: Iterate, room: Room, step: float, adaptive: bool, limit: int
+    gram: Gram, task: Task, it: Iterate, room: Room, step: float, adaptive: bool, done: int
 ) -> int:
-    """Take as many uneventful iterations as can be proven, up to `limit`; return how many."""
+    """After `done` iterations, take those that are proven uneventful; return how many."""
     s, width, vectors = task.s, task.s + -task.s % WIDTH, room.vectors
-    if list_non_zeros(it.x, gram.index, gram.values) < s:
+    if list_non_zeros(it.x, gram.places, gram.values) < s:
         return 0
-    index, x, gradient = gram.index[:s], vectors[0, :width], vectors[1, :width]
+    index, x, gradient = gram.places[:s], vectors[0, :width], vectors[1, :width]
     shift, spare = vectors[2, :width], vectors[3, :width]
     _pick(it.x, index, x)
     _pick(it.gradient, index, gradient)
     _restrict(gram, index, room.gram, spare)
     descent = Descent(room.gram, len(gram.groups), room.order[:s], step, x, gradient, shift, spare)
     guard = _guard(gram, task, it, step, adaptive)
-    modes = find_modes(descent, room.krylov)
-    count = (
-        leap(descent, guard, room.krylov, modes, limit) if modes else coast(descent, guard, limit)
-    )
+    # A search for modes seldom succeeds otherwise, and only a long run repays its cost.
+    hopeful = len(gram.groups) > 0 or s <= WIDTH or done >= _LONG_RUN
+    modes, limit = find_modes(descent, room.krylov) if hopeful else 0, task.max_iter - done - 1
+    if modes:
+        count = leap(descent, guard, room.krylov, modes, limit)
+    else:
+        count = coast(descent, guard, limit)
     if count:
         scale(1.0, it.x, it.proposal)
         for k in range(s):

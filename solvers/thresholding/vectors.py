@@ -60,10 +60,11 @@ def combine(rows: Floats, index: Ints, weights: Floats, out: Floats) -> None:
         a, b, c, d = index[k], index[k + 1], index[k + 2], index[k + 3]
         p, q, r, s = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
         for j in range(0, width, WIDTH):
-            value = fma(splat(p), load(rows, a * width + j), load(out, j))
+            value = splat(p) * load(rows, a * width + j)
             value = fma(splat(q), load(rows, b * width + j), value)
             value = fma(splat(r), load(rows, c * width + j), value)
-            store(out, j, fma(splat(s), load(rows, d * width + j), value))
+            value = fma(splat(s), load(rows, d * width + j), value)
+            store(out, j, load(out, j) + value)  # last, so that a pass need not wait for another
     for k in range(count - count % 4, count):
         a, p = index[k], weights[k]
         for j in range(0, width, WIDTH):
