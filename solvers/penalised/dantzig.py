@@ -74,7 +74,7 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     count = int(np.searchsorted(levels, problems.rank))
     if count:
         early = trail._replace(levels=levels[:count])
-        follow_all(_follow_from, blank_simplex, problems, early)
+        follow_all(_follow, blank_simplex, problems, early)
         polish_ends(problems, early)
     if count < len(levels):
         ends = lasso.solve(batch, levels[count:], normalize=normalize)
@@ -85,15 +85,8 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
 
 
 @step
-def _follow_from(problems: Problems, trail: Trail, simplex: Simplex, first: int) -> int:
-    while first < len(problems.energy) and _follow(problems, trail, simplex, first):
-        first += 1
-    return first
-
-
-@part
-def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
-    """Follow the path of problem t. Returns False if the basis has too little room."""
+def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> int:
+    """Follow the path of problem t. Returns t + 1, or t if the basis has too little room."""
     basis, segment, point, weight = simplex.basis, simplex.segment, simplex.point, problems.weight
     corr, norm, lam = problems.corr[t], np.sqrt(problems.energy[t]), above_path(problems, t)
     basis.inverse[:], simplex.dual[:], simplex.now[:] = 0.0, 0.0, 0.0
@@ -102,7 +95,7 @@ def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
     noise, filled = 0.0, False
     while lam > 0 and steps < MAX_STEPS * problems.rank:
         if k + 1 >= len(simplex.place) and k < problems.rank:
-            return False
+            return t
         for attempt in range(0 if filled else 2):
             extent, residual = fill_segment(simplex, k, corr, weight, lam)
             noise, filled = ROUNDING * (norm + extent), True
@@ -134,7 +127,7 @@ def _follow(problems: Problems, trail: Trail, simplex: Simplex, t: int) -> bool:
             break
         k, steps, filled = _pivot(problems, simplex, span, slot, blocker), steps + 1, False
     record_rest(trail, t, level, point, size, lam, steps)
-    return True
+    return t + 1
 
 
 @part

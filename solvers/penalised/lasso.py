@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsesweep.solvers.arrays import EPS, Ints
 from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.jit import part, step
+from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.rows import load_column
 from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
@@ -66,61 +66,55 @@ def lasso(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
         normalize: penalise the coefficients of unit-norm columns, or else those of A as given.
     """
     problems, trail, path = prepare(batch, levels, normalize)
-    follow_all(_follow_from, blank_tableau, problems, trail)
+    follow_all(_follow, blank_tableau, problems, trail)
     return path
 
 
 @step
-def _follow_from(problems: Problems, trail: Trail, tableau: Tableau, first: int) -> int:
-    while first < len(problems.energy) and _follow(problems, trail, tableau, first):
-        first += 1
-    return first
-
-
-@part
-def _follow(problems: Problems, trail: Trail, tableau: Tableau, t: int) -> bool:
-    """Follow the path of problem t. Returns False if the tableau has too few rows."""
+def _follow(problems: Problems, trail: Trail, tableau: Tableau, first: int) -> int:
+    """Follow the paths from problem `first` on. Returns the first that needs a larger tableau."""
     segment, point = tableau.segment, tableau.point
-    reset(segment, problems.corr[t], problems.weight)
-    lam, tableau.ahead.done[0] = above_path(problems, t), 0
-    noise = zero = ZERO * np.sqrt(problems.energy[t])
-    k = size = level = steps = int(np.int64(0))  # a literal would compile each callee twice
-    growth, careful, refined = 1.0, False, False
-    while level < len(trail.levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
-        if careful and not refined:
-            residual = refresh(problems, tableau, k, t, lam)
-            noise, refined = 16 * EPS * residual if residual > zero else np.inf, True
-        j, low = next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
-        active = tableau.active[:k]
-        if j < 0 and not careful and (k < problems.rank or growth > MILD_GROWTH):
-            careful = True  # A column too close to the others for the Gram matrix may be left.
-            continue
-        norm = 0.0
-        if j >= 0 and segment.sign[j] == 0:
-            if k + 1 >= len(tableau.active):
-                return False
-            pivot, squares = project(problems, tableau, k, j)
-            if careful or squares > MAX_GROWTH * pivot:
-                load_column(problems.columns, j, problems.vector)
-                for _ in range(2):
-                    norm = purify(problems, tableau, k, tableau.line)
-                if norm < DEPENDENT * np.sqrt(squares) or abs(segment.base[j]) < zero * norm:
-                    segment.base[j] = 0.0
-                    continue
-                careful = True
+    for t in range(first, len(problems.energy)):
+        reset(segment, problems.corr[t], problems.weight)
+        lam, tableau.ahead.done[0] = above_path(problems, t), 0
+        noise = zero = ZERO * np.sqrt(problems.energy[t])
+        k = size = level = steps = int(np.int64(0))  # a literal compiles callees twice
+        growth, careful, refined = 1.0, False, False
+        while level < len(trail.levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
+            if careful and not refined:
+                residual = refresh(problems, tableau, k, t, lam)
+                noise, refined = 16 * EPS * residual if residual > zero else np.inf, True
+            j, low = next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
+            active = tableau.active[:k]
+            if j < 0 and not careful and (k < problems.rank or growth > MILD_GROWTH):
+                careful = True  # The Gram matrix may hide a nearly dependent column.
+                continue
+            norm = 0.0
+            if j >= 0 and segment.sign[j] == 0:
+                if k + 1 >= len(tableau.active):
+                    return t
+                pivot, squares = project(problems, tableau, k, j)
+                if careful or squares > MAX_GROWTH * pivot:
+                    load_column(problems.columns, j, problems.vector)
+                    for _ in range(2):
+                        norm = purify(problems, tableau, k, tableau.line)
+                    if norm < DEPENDENT * np.sqrt(squares) or abs(segment.base[j]) < zero * norm:
+                        segment.base[j] = 0.0
+                        continue
+                    careful = True
+                else:
+                    norm, growth = np.sqrt(pivot), max(growth, squares / pivot)
+            if low < lam:
+                if k > trail.levels[level]:
+                    grown = support_between(segment, active, lam, low, zero)
+                    level = record_below(trail, t, level, grown, point, size, lam, steps)
+                size, lam = point_at(segment, active, active, low, zero, point), low
+            if j < 0 or level == len(trail.levels):
+                break
+            if norm:
+                enter(tableau, k, j, norm, lam)
             else:
-                norm, growth = np.sqrt(pivot), max(growth, squares / pivot)
-        if low < lam:
-            if k > trail.levels[level]:
-                grown = support_between(segment, active, lam, low, zero)
-                level = record_below(trail, t, level, grown, point, size, lam, steps)
-            size, lam = point_at(segment, active, active, low, zero, point), low
-        if j < 0 or level == len(trail.levels):
-            break
-        if norm:
-            enter(tableau, k, j, norm, lam)
-        else:
-            leave(problems, tableau, k, j, lam)
-        k, steps, refined = k + (1 if norm else -1), steps + 1, False
-    record_rest(trail, t, level, point, size, lam, steps)
-    return True
+                leave(problems, tableau, k, j, lam)
+            k, steps, refined = k + (1 if norm else -1), steps + 1, False
+        record_rest(trail, t, level, point, size, lam, steps)
+    return len(problems.energy)

@@ -79,12 +79,15 @@ def follow_all(
 ) -> None:
     """Run a homotopy on every problem, with more room whenever a tie outgrows its work space.
 
-    `follow(problems, trail, work, first)` returns the first problem that it could not finish.
+    `follow(problems, trail, work, first)` solves some problems from `first` on, and returns the
+    next one to do. That is `first` again if there was no room.
     """
     (count, d), n = problems.corr.shape, len(problems.vector)
     done, room = 0, int(trail.levels.max(initial=0)) + SPARE_ROWS
     while done < count:
-        done = follow(problems, trail, blank(min(room, problems.rank + 1), n, d), done)
+        work, before = blank(min(room, problems.rank + 1), n, d), -1
+        while before < done < count:
+            before, done = done, follow(problems, trail, work, done)
         room *= 2
 
 
