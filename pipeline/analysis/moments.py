@@ -11,6 +11,7 @@ from sparsesweep.solvers.outcome import Outcome
 
 #: The trials that an average must not hide. The first three are in its `count`; the rest are not.
 TALLIES = ("unrecovered", "diverged", "unconverged", "failed", "unfinished", "skipped")
+_PIECE = 50_000
 _STATISTICS = ("count", "mean", "scatter", *TALLIES)
 _RESERVED = {*_STATISTICS, "std", "median", "value", "quantile", "threshold", "column", "group"}
 
@@ -59,8 +60,15 @@ def moments(ds: xr.Dataset, metric: Metric) -> xr.DataArray:
     if "s_hat" in ds:
         inputs["s_hat"] = ds["s_hat"]
     if metric.name == "s_hat" and "outcome" in ds:
-        diverged = ds["outcome"] == Outcome.DIVERGED.value
-        inputs["diverged"] = diverged.any("s") if "s" in diverged.dims else diverged
+        levels = {"s"} & {*ds["outcome"].dims}
+        outcome = ds["outcome"].chunk(s=-1) if levels else ds["outcome"].expand_dims("s")
+        inputs["diverged"] = xr.apply_ufunc(
+            _ever_diverged,
+            outcome,
+            input_core_dims=[["s"]],
+            dask="parallelized",
+            output_dtypes=[bool],
+        )
     result = fold(inputs, _of_chunk, _merge, ("statistic", len(_STATISTICS)))
     return result.drop_vars(["seed", *["s"] * (metric.per == "trial")], errors="ignore")
 
@@ -90,23 +98,51 @@ def _of_chunk(
     valid = counted(status, outcome)
     if outcome is not None:
         diverged = outcome == Outcome.DIVERGED.value
-    count, whole = valid.sum(axis=0), valid.all()
-    # NaN and infinity in a counted trial are meant to reach the mean.
-    mean = (values if whole else np.where(valid, values, 0)).sum(axis=0) / np.maximum(count, 1)
-    deviation = values - mean if whole else np.where(valid, values - mean, 0)
-    failed, skipped = ((status == code.value).sum(0) for code in (Status.FAILED, Status.SKIPPED))
+    count, failed, skipped = (
+        _total(mask)
+        for mask in (valid, status == Status.FAILED.value, status == Status.SKIPPED.value)
+    )
+    finished = _total(done)
     statistics = [
         count,
-        mean,
-        np.einsum("i...,i...->...", deviation, deviation),
-        0 if s_hat is None else (valid & np.isnan(s_hat)).sum(axis=0),
-        0 if diverged is None else (valid & diverged).sum(axis=0),
-        0 if outcome is None else (valid & (outcome == Outcome.MAX_ITER.value)).sum(axis=0),
+        *_mean_and_scatter(values, valid, count),
+        0 if s_hat is None else _total(valid & np.isnan(s_hat)),
+        0 if diverged is None else _total(valid & diverged),
+        0 if outcome is None else _total(valid & (outcome == Outcome.MAX_ITER.value)),
         failed,
-        len(status) - done.sum(axis=0) - failed - skipped,
-        skipped + done.sum(axis=0) - count,
+        len(status) - finished - failed - skipped,
+        skipped + finished - count,
     ]
     return np.array(np.broadcast_arrays(*statistics), float)
+
+
+def _total(mask: Block) -> Block:
+    """The number of true seeds. Masks are mostly all true or all false, which is quick to see."""
+    true = np.count_nonzero(mask)
+    if true in (0, mask.size):
+        return np.full(mask.shape[1:], len(mask) * bool(true))
+    return np.asarray(mask.sum(axis=0))
+
+
+def _mean_and_scatter(values: Block, valid: Block, count: Block) -> tuple[Block, Block]:
+    """NaN and infinity in a valid trial are meant to reach both."""
+    whole = valid.all()
+    mean = np.einsum("i...->...", values if whole else np.where(valid, values, 0))
+    mean, scatter = mean / np.maximum(count, 1), np.zeros(values.shape[1:])
+    # Pieces stay in the cache, and need no fresh pages of memory.
+    step = max(1, _PIECE // max(1, scatter.size))
+    for start in range(0, len(values), step):
+        deviation = values[start : start + step] - mean
+        if not whole:
+            deviation = np.where(valid[start : start + step], deviation, 0)
+        scatter += np.einsum("i...,i...->...", deviation, deviation)
+    return mean, scatter
+
+
+def _ever_diverged(outcome: Block) -> Block:
+    if np.fmax.reduce(outcome, axis=None, initial=0) < Outcome.DIVERGED.value:
+        return np.zeros(outcome.shape[:-1], bool)
+    return np.asarray((outcome == Outcome.DIVERGED.value).any(axis=-1))
 
 
 def _merge(parts: Block) -> Block:

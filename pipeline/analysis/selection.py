@@ -96,7 +96,7 @@ def _matches(name: str, grid: NDArray[Any], item: Any) -> NDArray[np.bool_]:
     if isinstance(item, Real) and not isinstance(item, bool):
         numbers = _numbers(grid)
         if (match := np.isclose(numbers, float(item), rtol=SAME, atol=0)).any():
-            return match
+            return np.asarray(match)
         if not np.isnan(numbers).all():
             raise InputError(f"{name}={item} is not on the grid; {_nearest(numbers, float(item))}")
     texts = np.array([str(value) for value in grid])

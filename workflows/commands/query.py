@@ -80,7 +80,7 @@ def _rows(result: "xr.Dataset") -> "pd.DataFrame":
     """A row for each grid point: its coordinates, then the results."""
     import pandas as pd
 
-    dims = next(iter(result.data_vars.values())).sizes
-    order = sorted([*dims, *result.coords], key=lambda name: name != "solver")
-    columns = {name: result.variables[name].set_dims(dims) for name in [*order, *result.data_vars]}
+    first = next(iter(result.data_vars.values()))
+    order = sorted([*first.dims, *result.coords], key=lambda name: name != "solver")
+    columns = {name: result[name].broadcast_like(first) for name in [*order, *result.data_vars]}
     return pd.DataFrame({name: column.values.ravel() for name, column in columns.items()})

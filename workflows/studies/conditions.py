@@ -16,8 +16,9 @@ from sparsesweep.workflows.studies.verdicts import always, tally
 
 def _recovers_all_signs(A: Floats, x: Floats) -> bool:
     """Whether basis pursuit finds `x` under every change of its signs."""
-    signals = np.tile(x[:, None], 2 ** np.count_nonzero(x))
-    signals[x != 0] *= np.array(list(product((1, -1), repeat=np.count_nonzero(x)))).T
+    s = int(np.count_nonzero(x))
+    signals = np.tile(x[:, None], 2**s)
+    signals[x != 0] *= np.array(list(product((1, -1), repeat=s))).T
     return np.allclose(solvers.lasso(A, A @ signals, len(x)).coef, signals, atol=1e-6)
 
 

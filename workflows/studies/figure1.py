@@ -113,7 +113,7 @@ def _at_published(curve: xr.Dataset) -> xr.Dataset:
 
 def _agreement(claim: str, ours: xr.Dataset, published: xr.DataArray) -> Finding:
     gap = ours[["mean", "ci_low", "ci_high"]] - published
-    worst = gap.isel(abs(gap["mean"]).argmax(...))  # type: ignore[arg-type]
+    worst = gap.isel(abs(gap["mean"]).argmax(...))
     measured = (
         f"The largest gap from the {published.size} model-read values, which are good to "
         f"±{READING_ERROR}, is {interval(worst, digits=2)}"

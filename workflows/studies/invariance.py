@@ -67,7 +67,8 @@ def _scores_add_up(A: Floats, Y: Floats, s: int) -> bool:
 
 def _checks(A: Floats, y: Floats, x: Floats) -> dict[str, Any]:
     """Each claim about a rule, on one problem."""
-    s, ols = np.count_nonzero(x), solvers.ols(A, y, np.count_nonzero(x)).support.tolist()
+    s = int(np.count_nonzero(x))
+    ols = solvers.ols(A, y, s).support.tolist()
     centred = _picks(_centred(A), _centred(y), s, unit=True)
     targets = np.column_stack([y, A @ np.roll(x, 1), np.abs(y)])
     plain, moved = (distort.solve(A, y, s, "fastcan", how) != 0 for how in ("none", "affine"))

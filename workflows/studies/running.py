@@ -74,5 +74,6 @@ def _draw(study: Study, sweeps: Sweeps, out: Path) -> list[Picture]:
         figure = draw(sweeps)
         pictures.append(Picture.of(figure, caption))
         (out / f"{name}.png").write_bytes(pictures[-1].png)
+        figure.set_layout_engine("none")  # it is laid out now, which takes as long as drawing
         save(figure, out / f"{name}.pdf")
     return pictures

@@ -85,14 +85,14 @@ def _finite(values: Block) -> Block:
 def _edges(grid: Block) -> Block:
     """The borders of cells centred on `grid`, on the scale that its axis gets."""
     if len(grid) == 1:
-        return grid[0] + np.array([-0.5, 0.5]) * (abs(grid[0]) or 1)
+        return np.asarray(grid[0] + np.array([-0.5, 0.5]) * (abs(grid[0]) or 1))
     geometric = is_geometric(grid)
     if geometric and grid[0] == 0:
         return np.append(-_edges(grid[1:])[0], _edges(grid[1:]))
     points = np.log(grid) if geometric else grid.astype(float)
     padded = np.pad(points, 1, mode="reflect", reflect_type="odd")
     middles = (padded[1:] + padded[:-1]) / 2
-    return np.exp(middles) if geometric else middles
+    return np.asarray(np.exp(middles) if geometric else middles)
 
 
 def count_note(*results: xr.Dataset) -> str:
