@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
@@ -13,7 +14,7 @@ from skglm.penalties import SCAD, LogSumPenalty, MCPenalty
 from skglm.solvers import AndersonCD, GramCD
 from sklearn.linear_model import lars_path_gram
 
-from benchmarks.harness import Row, race
+from benchmarks.harness import Row, race, seconds
 from benchmarks.peers import one_core, spams
 from sparsesweep.solvers import best_subset, dantzig, lasso, log_sum, mcp, scad
 
@@ -40,7 +41,7 @@ def same(fit, coef):
 
 def lasso_row(n, d, s, m) -> Row:
     A, Y = problems(n, d, 10, m)
-    fit = lasso(A, Y, s)
+    first_call, fit = seconds(partial(lasso, A, Y, s))
     few = max(1, m // 50)
 
     def with_spams(**options):
@@ -62,12 +63,13 @@ def lasso_row(n, d, s, m) -> Row:
         run(peers, agree=agree, problems=m),
         run({"scikit-learn": with_sklearn}, agree=agree, problems=m, peer_problems=few, budget=0),
     ]
-    return min(rows, key=lambda row: row.theirs)
+    return replace(min(rows, key=lambda row: row.theirs), first_call=first_call)
 
 
 def concave_row(solver, n, d, s, m, few) -> Row:
     A, Y = problems(n, d, 10, m)
-    ends, gamma = solver(A, Y, s).penalty, solver.defaults["gamma"]
+    first_call, fit = seconds(partial(solver, A, Y, s))
+    ends, gamma = fit.penalty, solver.defaults["gamma"]
     X = np.sqrt(n) * A  # skglm divides its loss by n.
 
     def path(descent, y, end):
@@ -84,7 +86,7 @@ def concave_row(solver, n, d, s, m, few) -> Row:
     descents = [AndersonCD(fit_intercept=False)]
     if d < n:
         descents.append(GramCD(max_iter=10_000, fit_intercept=False))
-    return race(
+    row = race(
         f"{solver.name} path, {n}×{d}, s = {s}",
         partial(solver, A, Y, s),
         {f"skglm ({type(descent).__name__})": partial(paths, descent) for descent in descents},
@@ -94,11 +96,13 @@ def concave_row(solver, n, d, s, m, few) -> Row:
         peer_problems=few,
         budget=1,
     )
+    return replace(row, first_call=first_call)
 
 
 def dantzig_row(n, d, s, m, few) -> Row:
     A, Y = problems(n, d, 10, m)
-    ends = dantzig(A, Y, s).penalty
+    first_call, fit = seconds(partial(dantzig, A, Y, s))
+    ends = fit.penalty
 
     def with_highs():
         gram = A.T @ A
@@ -107,7 +111,7 @@ def dantzig_row(n, d, s, m, few) -> Row:
         x = np.array([linprog(np.ones(2 * d), both, limit).x for limit in limits]).T
         return x[:d] - x[d:]
 
-    return race(
+    row = race(
         f"dantzig path, {n}×{d}, s = {s}",
         partial(dantzig, A, Y, s),
         {"HiGHS (one λ)": with_highs},
@@ -117,6 +121,7 @@ def dantzig_row(n, d, s, m, few) -> Row:
         peer_problems=few,
         budget=1,
     )
+    return replace(row, first_call=first_call)
 
 
 def best_subset_row(n, d, s, m) -> Row:
