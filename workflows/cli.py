@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import threading
 from types import FrameType
 
 import typer
@@ -46,6 +47,14 @@ def _stop(number: int, _: FrameType | None) -> None:
     raise _Stopped(number)
 
 
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that is raised inside a finaliser, so the signal is sent again."""
+    if isinstance(lost.exc_value, _Stopped):
+        threading.Timer(0.01, os.kill, (os.getpid(), lost.exc_value.args[0])).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
     """Run a command. A user's mistake gets a message, no traceback, and exit status 2."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -55,6 +64,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A symbol that the terminal's encoding lacks must not end the output halfway.
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.unraisablehook = _stop_again
     try:
         app()
     except (InputError, OSError) as error:

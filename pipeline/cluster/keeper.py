@@ -167,15 +167,18 @@ def kept(
 ) -> Iterator[Client]:
     """A client of a cluster whose jobs a `Keeper` looks after. `start` gives one with no jobs."""
     try:
-        cluster = start()
+        cluster: Any = start()
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"the scheduler could not start: {error}") from None
-    faults: list[str] = []
+    faults: list[Exception] = []
 
     async def keep() -> None:
         if not cluster.scheduler_spec["options"]["dashboard"]:
             cluster.scheduler.http_server.stop()
-        faults.append(await keeper.keep())
+        try:
+            faults.append(InputError(await keeper.keep()))
+        except Exception as error:
+            faults.append(error)
         # This ends whatever the driver is waiting for.
         await asyncio.to_thread(client.close)
 
@@ -186,7 +189,7 @@ def kept(
             yield client
         except Exception:
             if faults:
-                raise InputError(faults[0]) from None
+                raise faults[0] from None
             raise
         finally:
             keeping.cancel()

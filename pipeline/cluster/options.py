@@ -15,7 +15,7 @@ from sparsesweep.solvers.errors import InputError, unknown
 LOOPBACK_PORT = "127.0.0.1:0"
 PRELOAD = "sparsesweep.pipeline.cluster.preload"
 #: Dask logs a traceback for each lost worker. The keeper says in one line what matters.
-QUIET = logging.CRITICAL
+QUIET = logging.CRITICAL + 1
 _NOT_FOR_USERS = {"self", "loop", "asynchronous", "scheduler", "name", "job_cls"}
 
 

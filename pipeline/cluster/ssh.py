@@ -67,7 +67,7 @@ class Hosts:
         scheduler = {"cls": Scheduler, "options": given | self.keys.scheduler_options}
         return SpecCluster(scheduler=scheduler, security=security, silence_logs=options.QUIET)
 
-    def _launch(self, cluster: SpecCluster, number: int, name: str) -> "_Login":
+    def _launch(self, cluster: Any, number: int, name: str) -> "_Login":
         keys, security = self.keys, cluster.security
         given = {"death_timeout": 60} | keys.worker_options
         if "interface" not in given:
@@ -98,7 +98,7 @@ class _Login:
         self, name: str, host: str, login: dict[str, Any], command: str, spec: Any
     ) -> None:
         self.name, self._host, self._command, self._spec = name, host, command, spec
-        self._login = {"connect_timeout": 30, "keepalive_interval": 30} | login
+        self._login: dict[str, Any] = {"connect_timeout": 30, "keepalive_interval": 30} | login
         self._lines: deque[str] = deque(maxlen=20)
 
     def __str__(self) -> str:

@@ -91,13 +91,8 @@ class _Window:
     """Keeps every worker's threads fed, and finds the chunks that kill workers."""
 
     def __init__(self, job: Job, plan: Plan, progress: Progress, client: Client, run: str) -> None:
-        self.job, self.plan, self.progress, self.client, self._run = (
-            job,
-            plan,
-            progress,
-            client,
-            run,
-        )
+        self.job, self.plan, self.progress = job, plan, progress
+        self.client, self._run = client, run
         self.running: dict[Future[Any], _Sent] = {}
         self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._entry = _entry()
@@ -192,9 +187,7 @@ class _Window:
         task = sent.block[0]
         if not sent.suspect:
             where = self.plan.manifest.describe(task.cell)
-            say(
-                f"workers keep dying on the block from {where}; its chunks will be tried one by one"
-            )
+            say(f"workers keep dying on the block from {where}; it will be tried alone at the end")
             self._suspects.extend([task] for task in sent.block)
             return
         self._strikes[task.cell] += 1

@@ -1,7 +1,7 @@
 """A seeded campaign of kills, pauses, failures and extensions at random moments.
 
 After every run, each trial that the store calls done must equal an unbroken run's, and none may
-have been lost. From tests/, `python -m faults.campaign ROUNDS [FIRST_SEED]` prints the faults dealt.
+have been lost. From tests/, `python -m faults.campaign ROUNDS [FIRST_SEED]` counts the faults.
 """
 
 import contextlib

@@ -75,7 +75,7 @@ def worker(address, fault):
 
 def scheduler(**options):
     """A scheduler in this process, with no workers."""
-    given = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    given = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 51}
     return LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False} | options, **given)
 
 

@@ -1,4 +1,4 @@
-"""Real SLURM, sshd and MinIO, on loopback. .ci/services installs them; a missing one is a failure."""
+"""Real SLURM, sshd and MinIO, on loopback. .ci/services installs them. None is skipped."""
 
 import contextlib
 import getpass

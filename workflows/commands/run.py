@@ -27,11 +27,13 @@ def run(
     ] = False,
 ) -> None:
     """Run a sweep, or the part of it that the store lacks."""
+    from sparsesweep.pipeline.cluster.preload import keep_freed_memory
     from sparsesweep.pipeline.running.driver import drive, require_space
     from sparsesweep.pipeline.running.forecast import forecast
     from sparsesweep.pipeline.spec.spec import load_spec
     from sparsesweep.pipeline.store.folder import open_folder
 
+    keep_freed_memory()
     resolved, where = load_spec(spec), where_to_run(cluster, cluster_file, workers)
     folder = open_folder(spec.with_suffix(".zarr") if store is None else store)
     if dry_run:

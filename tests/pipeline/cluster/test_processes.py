@@ -26,9 +26,11 @@ def test_a_worker_is_killed_then_ctrl_c_and_the_sweep_goes_on(bench, unbroken):
     assert files(bench.store) == unbroken.files
 
 
-def test_workers_do_not_outlive_a_killed_driver(bench, unbroken):
+def test_an_adaptive_worker_never_pauses_nor_outlives_a_killed_driver(bench, unbroken):
+    # Dask would pause this worker for ever, as it is always past the threshold.
+    bench.env["DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE"] = "0.0001"
     bench.write_profile(kind="processes", adapt={"maximum": 1})
-    bench.order("hold", trial := unbroken.trials[0])
+    bench.order("hold", trial := unbroken.trials[10])
     driver = bench.program("run", bench.spec, "--cluster", "test")
     driver.until(lambda: bench.callers(trial))
     worker = psutil.Process(bench.callers(trial)[0])

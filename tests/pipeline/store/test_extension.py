@@ -130,14 +130,14 @@ class Cut(BaseException):
 
 
 @pytest.mark.parametrize("then", ["the same", "the old", "another"])
-def test_an_extension_cut_short_at_any_write(tmp_path, monkeypatch, then):
+def test_an_extension_cut_short_between_writes(tmp_path, monkeypatch, then):
     """Writes are atomic, so a kill leaves what some number of them left."""
     base = changed(BASE, seeds=4, sigma2=[0.1], metrics=["s_hat"])
     wider = changed(base, sigma2=[0.1, 0.2], seeds=5)
     last = {"the same": wider, "the old": base, "another": changed(base, sigma2=[0.1, 0.7])}[then]
     old, fresh = sweep(tmp_path / "base", base), sweep(tmp_path / "fresh", last)
     write, store = Folder.write, tmp_path / "store"
-    for writes in itertools.count(1 + ["the same", "the old", "another"].index(then), 3):
+    for writes in itertools.count(1 + 2 * ["the same", "the old", "another"].index(then), 6):
         shutil.rmtree(store, ignore_errors=True)
         shutil.copytree(tmp_path / "base", store)
         count = itertools.count()

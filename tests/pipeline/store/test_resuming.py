@@ -44,6 +44,15 @@ def test_stopped_after_six_chunks_of_ten(bench, unbroken, number, status):
     assert files(bench.store) == unbroken.files
 
 
+def test_a_signal_that_arrives_inside_a_finaliser_still_stops_the_run(bench):
+    finaliser = "weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)"
+    bench.folder.joinpath("late.py").write_text(
+        f"import signal, time, weakref\n{finaliser}\ndef solve(A, y, s): time.sleep(1)"
+    )
+    bench.write_spec(solvers=[{"label": "late", "call": "late.py:solve"}])
+    assert "interrupted" in bench.run().ends_with(143)
+
+
 def test_a_disk_that_refuses_writes(bench, unbroken):
     driver = held_after_six_chunks(bench, unbroken)
     # The driver's own log is past the limit too, so only its exit status is left.

@@ -1,0 +1,104 @@
+"""What the driver costs: planning a huge sweep, recognising a finished one, and feeding workers."""
+
+import contextlib
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from unittest import mock
+
+import psutil
+from distributed import Client
+from ruamel.yaml import YAML
+
+from benchmarks.harness import Row, seconds
+from benchmarks.jobs.sweeps import CORES, MILLION, PROGRAM, Scratch
+from sparsesweep.pipeline import load_spec
+from sparsesweep.pipeline.cluster.connect import connect
+from sparsesweep.pipeline.running import plan
+from sparsesweep.pipeline.running.driver import Where, drive, manifest_for, plan_for
+from sparsesweep.pipeline.running.progress import Tally
+from sparsesweep.pipeline.store.folder import open_folder
+
+S_HAT = MILLION | {"metrics": ["s_hat"]}
+MANY_POINTS = {"epsilon": {"start": 0.001, "stop": 1, "num": 1000}}
+WORKERS = 1000
+
+
+def start_rows(scratch: Scratch, shape: str, spec: dict) -> Iterator[Row]:
+    """The first chunk is stored a little after the first block starts, so this errs high."""
+    status = scratch.clear() / "status"
+    YAML(typ="safe").dump(spec, scratch.spec)
+    start, first, peak = time.perf_counter(), None, 0
+    with psutil.Popen([PROGRAM, "run", scratch.spec], stderr=subprocess.DEVNULL) as driver:
+        while first is None or time.perf_counter() - start < first + 3:
+            assert driver.poll() is None
+            peak = max(peak, driver.memory_info().rss)
+            if first is None and any(status.glob("c.*")):
+                first = time.perf_counter() - start
+            time.sleep(0.02)
+        driver.terminate()
+    yield Row(f"10⁸ paths, {shape}: from the shell to the first stored chunk", first, "s", 5)
+    yield Row(f"10⁸ paths, {shape}: the driver's memory, with its threads", peak / 1e6, "MB", 500)
+
+
+def finished_row(scratch: Scratch, shape: str, spec: dict) -> Row:
+    scratch.command(spec)
+    again = [PROGRAM, "run", scratch.spec]
+    took, ended = seconds(lambda: subprocess.run(again, capture_output=True, check=True))
+    assert b": 0 trials to compute, 1,000,000 already stored" in ended.stderr
+    return Row(f"a finished million paths, {shape}: `run` again", took, "s", 3)
+
+
+def on_cluster(scratch: Scratch, client: Client, spec: dict) -> tuple[float, float, Tally]:
+    """The wall time, the CPU time of the driver and its scheduler, and the tally."""
+    store, resolved = open_folder(scratch.clear()), load_spec(spec)
+    where, start = (
+        Where(lambda: contextlib.nullcontext(client), progress=False),
+        time.process_time(),
+    )
+    took, (_, tally) = seconds(lambda: drive(resolved, store, where))
+    return took, time.process_time() - start, tally
+
+
+def feeding_rows(scratch: Scratch, client: Client) -> Iterator[Row]:
+    """The driver's cost is one for each block, and one for each chunk that a block names."""
+    tiny = S_HAT | {"seeds": 10, "seeds_per_chunk": 1}
+    with mock.patch.multiple(plan, BLOCK_SECONDS=1e-9, SECONDS_A_WORKER=0):
+        _, cpu, tally = on_cluster(scratch, client, tiny)
+    assert tally.blocks == 1000
+    a_block = cpu / tally.blocks
+    job = f"driver and scheduler, for a block (feeds {1 / a_block:,.0f} workers with 1 s blocks)"
+    yield Row(job, a_block, "s", plan.SECONDS_A_WORKER)
+
+    spec, store = load_spec(S_HAT | {"seeds": 10**6}), open_folder(scratch.clear())
+    huge = plan_for(store, manifest_for(spec, store)[1], [spec.grid.extent])
+    a_chunk = seconds(lambda: list(iter(lambda: huge.take(WORKERS), [])))[0] / huge.cells
+    _, _, tally = on_cluster(scratch, client, S_HAT)
+    chunks_a_second = WORKERS * tally.done / huge.manifest.seeds_per_chunk / tally.working
+    load = a_block / plan.SECONDS_A_WORKER + a_chunk * chunks_a_second
+    job = f"from that, the load on the driver's core with {WORKERS:,} workers and longer blocks"
+    yield Row(job, 100 * load, "%", 100)
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Scratch(folder)
+        scratch.command(S_HAT | {"seeds": 1})  # compiles
+        yield from start_rows(scratch, "100 points", S_HAT | {"seeds": 10**6})
+        wide = S_HAT | MANY_POINTS | {"sigma2": list(range(100)), "seeds": 1000}
+        yield from start_rows(scratch, "100,000 points", wide)
+        yield finished_row(scratch, "100 points", S_HAT)
+        yield finished_row(scratch, "2,000 points", S_HAT | MANY_POINTS | {"seeds": 500})
+        with connect("processes") as client:
+            client.wait_for_workers(CORES)
+            spec = MILLION | {"seeds": 2000}
+            on_cluster(scratch, client, spec)  # each worker loads its kernels
+            yield from feeding_rows(scratch, client)
+            scratch.tally(spec | {"seeds": 1}, CORES)
+            rounds = [
+                (on_cluster(scratch, client, spec)[0], scratch.tally(spec, CORES)[0])
+                for _ in range(2)
+            ]
+        theirs, local = map(min, zip(*rounds, strict=True))
+        yield Row("200,000 paths on a running cluster", theirs, "s", 0.9, "local threads", local)
