@@ -13,7 +13,7 @@ from sparsesweep.solvers.arrays import Floats
 from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies.study import Drawing, Study, Sweep, Sweeps
-from sparsesweep.workflows.studies.verdicts import always, below, interval, share, tally
+from sparsesweep.workflows.studies.verdicts import always, below, interval, judge, share, tally
 
 NAMES = {"iht": "plain", "accelerated_iht": "accelerated"}
 #: The level, iterations and number of seeds at which the loss is followed step by step.
@@ -76,7 +76,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
     yield Finding(
         "At convergence, accelerated IHT has a lower error ‖Ax̂ − y‖ than plain IHT at every level.",
         f"At convergence, {_gaps(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
-        below(gap, 0),
+        judge((gap.ci_high < 0).all(), gap.ci_low > 0),
     )
     # A run that never gets there counts as one level later than the last.
     reached = late.s.where(late.train_loss < _noise_norm(late), late.s[-1] + 1).min("s")

@@ -5,6 +5,6 @@ d: 100
 s_star: 10
 epsilon: [0.8, 0.9]
 sigma2: [0.1, 1, 10]
-seeds: 64
+seeds: 200
 s: [10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 100]
 solvers: [omp, iht]
