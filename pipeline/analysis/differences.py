@@ -7,7 +7,7 @@ import xarray as xr
 
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.intervals import bonett_price, student, tail
-from sparsesweep.pipeline.analysis.moments import measurable, moments, reducible, unpack
+from sparsesweep.pipeline.analysis.moments import measurable, moments, trials_of, unpack, unreserved
 from sparsesweep.pipeline.analysis.selection import select
 from sparsesweep.pipeline.status import Status
 from sparsesweep.solvers.errors import InputError
@@ -29,18 +29,18 @@ def difference(
     Price's for a probability, else Student's. The columns are those of `summarize`; `count` is the
     number of seeds that both finished, and a pair is tallied if either side is.
     """
-    found, ds = measurable(ds, metric), reducible(ds)
+    found = measurable(ds, metric)
     tail(confidence)
-    sides = [select(ds, solver=label) for label in (first, second)]
+    sides = [trials_of(select(ds, solver=label), found) for label in (first, second)]
     if any("solver" in side.dims for side in sides) or sides[0].solver == sides[1].solver:
         raise InputError(f"a difference needs two different solvers, not {first!r} and {second!r}")
     labels = " - ".join(str(side.solver.item()) for side in sides)
-    per_solver = [name for name, coord in ds.coords.items() if "solver" in coord.dims]
+    per_solver = [unreserved(str(key)) for key in ds.coords if "solver" in ds[key].dims]
     one, other = (side.drop_vars(per_solver) for side in sides)
     pairs = xr.Dataset(
         {
             name: xr.apply_ufunc(partial(_pair, name), one[name], other[name], dask="parallelized")
-            for name in {found.name, "s_hat", *_PRECEDENCE} & set(ds.data_vars)
+            for name in map(str, one.data_vars)
         }
     )
     sample = unpack(pairs, found, moments(pairs, found).compute())

@@ -12,6 +12,20 @@ from numpy.typing import NDArray
 Block = NDArray[Any]
 
 
+#: Chunks are joined up to this many values: for smaller ones, a task costs more than its work.
+_WORTH_A_TASK = 50_000
+
+
+def coarsened(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with small chunks joined across grid points, as in a wide sweep of few seeds."""
+    room, chunks = _WORTH_A_TASK // (ds.sizes["seed"] * ds.sizes.get("s", 1)), {}
+    for dim, lengths in reversed(list(ds["status"].chunksizes.items())):
+        if dim != "seed" and room > 1 and max(lengths) == 1:
+            chunks[dim] = min(room, len(lengths))
+            room //= chunks[dim]
+    return ds.chunk(chunks) if chunks else ds
+
+
 def fold(
     inputs: Mapping[str, xr.DataArray],
     reduce: Callable[..., Block],

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from sparsesweep.pipeline.analysis.fold import Block, fold
+from sparsesweep.pipeline.analysis.fold import Block, coarsened, fold
 from sparsesweep.pipeline.metrics.table import METRICS, Metric, find_metric
 from sparsesweep.pipeline.status import Status
 from sparsesweep.solvers.errors import InputError
@@ -33,6 +33,12 @@ def reducible(ds: xr.Dataset) -> xr.Dataset:
     """`ds` with a seed dimension, and with no solver option named like a column of results."""
     ds = ds.rename({name: unreserved(name) for name in _RESERVED if name in ds.coords})
     return ds if "seed" in ds.dims else ds.expand_dims("seed")
+
+
+def trials_of(ds: xr.Dataset, metric: Metric) -> xr.Dataset:
+    """Just what a reduction of `metric` reads, in chunks of a useful size."""
+    needed = {metric.name, "status", "outcome", "s_hat"}
+    return coarsened(reducible(ds.drop_vars(set(ds.data_vars) - needed)))
 
 
 def unreserved(name: str) -> str:

@@ -12,8 +12,8 @@ from sparsesweep.pipeline.analysis.moments import (
     counted,
     measurable,
     moments,
-    reducible,
     trial_inputs,
+    trials_of,
     unpack,
 )
 from sparsesweep.pipeline.metrics.table import Metric
@@ -33,7 +33,8 @@ def quantiles(
     that never recovered, or diverged, count as infinite. An end of the interval is infinite
     when there are too few trials to bound it.
     """
-    found, ds = measurable(ds, metric), reducible(ds)
+    found = measurable(ds, metric)
+    ds = trials_of(ds, found)
     shares = np.unique(np.asarray(q, float))
     if not (shares.size and ((shares >= 0) & (shares <= 1)).all()):
         raise InputError(f"a quantile lies from 0 to 1, such as 0.5 for the median, not {q}")
@@ -59,29 +60,27 @@ def order_statistics(
     ds: xr.Dataset, metric: Metric, shares: Block, confidence: float
 ) -> xr.DataArray:
     """Lazily, each ``quantile`` and the ends of its interval, along ``column``."""
-    values, *state = trial_inputs(ds, metric).values()
-    valid = xr.apply_ufunc(counted, *state, dask="parallelized", output_dtypes=[bool])
+    inputs = [array.chunk(seed=-1) for array in trial_inputs(ds, metric).values()]
     result: xr.DataArray = xr.apply_ufunc(
         _pick,
-        values.chunk(seed=-1),
-        valid.chunk(seed=-1),
+        *inputs,
         kwargs={"shares": shares, "left_out": tail(confidence)},
-        input_core_dims=[["seed"], ["seed"]],
+        input_core_dims=[["seed"]] * len(inputs),
         output_core_dims=[["quantile", "column"]],
         dask="parallelized",
         dask_gufunc_kwargs={
             "output_sizes": {"quantile": len(shares), "column": len(_COLUMNS)},
-            "meta": np.empty((0,) * (values.ndim + 1)),
+            "meta": np.empty((0,) * (inputs[0].ndim + 1)),
         },
     )
     return result
 
 
-def _pick(values: Block, valid: Block, shares: Block, left_out: float) -> Block:
-    ordered = np.array(values, float, order="C")
+def _pick(values: Block, *state: Block, shares: Block, left_out: float) -> Block:
+    ordered, valid = np.array(values, float, order="C"), counted(*state)
     ordered[np.isnan(ordered) | ~valid] = np.inf
     ordered.sort(axis=-1)
-    count = np.broadcast_to(valid, ordered.shape).sum(axis=-1)[..., None]
+    count = np.broadcast_to(np.count_nonzero(valid, axis=-1), ordered.shape[:-1])[..., None]
     # The number of trials under a true quantile is binomial, which gives the ranks of the ends.
     middle = np.maximum(np.ceil(np.round(shares * count, 6)), 1)
     low = _binomial_quantile(left_out, count, shares)

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from sparsesweep.pipeline.analysis.intervals import student, tail, wilson
-from sparsesweep.pipeline.analysis.moments import measurable, moments, reducible, unpack
+from sparsesweep.pipeline.analysis.moments import measurable, moments, trials_of, unpack
 from sparsesweep.pipeline.analysis.quantiles import order_statistics
 
 
@@ -18,7 +18,8 @@ def summarize(ds: xr.Dataset, metric: str, *, confidence: float = 0.95) -> xr.Da
     No finished trial is left out. If one diverged, the mean error is infinite. If one never
     recovered, the mean of ``s_hat`` is NaN, so `share_recovered` and the `median` stand beside it.
     """
-    found, ds = measurable(ds, metric), reducible(ds)
+    found = measurable(ds, metric)
+    ds = trials_of(ds, found)
     tail(confidence)
     lazy = xr.Dataset({"statistics": moments(ds, found)})
     if found.name == "s_hat":

@@ -13,8 +13,8 @@ from sparsesweep.pipeline.analysis.moments import (
     counted,
     measurable,
     moments,
-    reducible,
     trial_inputs,
+    trials_of,
     unpack,
     unreserved,
 )
@@ -54,7 +54,7 @@ def threshold(
     if not 0 < probability < 1:
         raise InputError(f"the probability must lie between 0 and 1, not {probability}")
     tail(confidence)
-    ds, along = reducible(ds), unreserved(along)
+    ds, along = trials_of(ds, found), unreserved(along)
     ds = as_axis(ds, found.name, along)
     if ds[along].dtype.kind not in "iuf" or ds.sizes[along] < 2:
         raise InputError(f"a threshold needs an axis of at least two numbers, unlike {along}")

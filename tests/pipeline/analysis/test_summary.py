@@ -14,7 +14,10 @@ GRID = {"solver": ["a", "b"], "sigma2": [0.0, 1.0], "seed": np.arange(41), "s": 
 
 
 @pytest.mark.parametrize("seed_chunk", [None, 2, 7, 41])
-def test_means_and_t_intervals_match_scipy_on_the_finished_trials(seed_chunk):
+@pytest.mark.parametrize("joined", [0, 50_000])
+def test_means_and_t_intervals_match_scipy_on_the_finished_trials(seed_chunk, joined, monkeypatch):
+    monkeypatch.setattr("sparsesweep.pipeline.analysis.fold._WORTH_A_TASK", joined)
+    monkeypatch.setattr("sparsesweep.pipeline.analysis.moments._PIECE", 12)
     rng = np.random.default_rng(0)
     errors = rng.lognormal(size=(2, 2, 41, 3))
     status = rng.choice(4, (2, 2, 41), p=[0.1, 0.7, 0.1, 0.1]).astype(np.int8)
