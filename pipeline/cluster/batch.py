@@ -86,15 +86,18 @@ class Batch:
     def open(self) -> Iterator[Client]:
         queue, gate = SlurmQueue() if self.kind == "slurm" else None, asyncio.Semaphore(_AT_ONCE)
         # Only its owner can enter this folder, which holds the run's keys.
-        with tempfile.TemporaryDirectory(
-            prefix=".sparsesweep-", dir=self.shared, ignore_cleanup_errors=True
-        ) as private:
+        private = Path(tempfile.mkdtemp(prefix=".sparsesweep-", dir=self.shared))
 
-            def launch(cluster: SpecCluster, _: int, name: str) -> _BatchJob:
-                return _BatchJob(cluster, name, Path(private), queue, gate)
+        def launch(cluster: SpecCluster, _: int, name: str) -> _BatchJob:
+            return _BatchJob(cluster, name, private, queue, gate)
 
-            with kept(lambda: self._start(Path(private)), launch, self.scaling) as client:
+        try:
+            with kept(lambda: self._start(private), launch, self.scaling) as client:
                 yield client
+        finally:
+            # Under another name, since jobs that are ending still leave their marks in it.
+            with contextlib.suppress(OSError):
+                shutil.rmtree(private.rename(f"{private}.old"), ignore_errors=True)
 
     def _start(self, private: Path) -> SpecCluster:
         security = self.given["security"] and _as_files(self.given["security"], private)

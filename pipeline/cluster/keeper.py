@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+import dask.config
 from distributed import Client, SpecCluster
 
 from sparsesweep.pipeline.cluster.scaling import BACKLOG, Scaling
@@ -167,7 +168,9 @@ def kept(
 ) -> Iterator[Client]:
     """A client of a cluster whose jobs a `Keeper` looks after. `start` gives one with no jobs."""
     try:
-        cluster: Any = start()
+        # The scheduler would sample its own stack all the time, for a dashboard that is not there.
+        with dask.config.set({"distributed.worker.profile.enabled": False}):
+            cluster: Any = start()
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"the scheduler could not start: {error}") from None
     faults: list[Exception] = []

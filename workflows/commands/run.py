@@ -65,8 +65,7 @@ def _print(expected: "Forecast", workers: int | None) -> None:
     cores, seconds = workers or default_workers(), expected.core_seconds
     shared = duration(seconds / max(1, min(cores, expected.blocks)))
     print(f"trials:          {expected.trials:,} ({expected.to_compute:,} to compute)")
-    print(
-        f"blocks:          about {expected.blocks:,}, in chunks of {expected.seeds_per_chunk:,} seeds"
-    )
+    chunks = f"in chunks of {expected.seeds_per_chunk:,} seeds"
+    print(f"blocks:          about {expected.blocks:,}, {chunks}")
     print(f"disk size:       about {size_text(expected.disk_bytes)}")
     print(f"estimated time:  {shared} on {cores} local cores ({duration(seconds)} on one)")

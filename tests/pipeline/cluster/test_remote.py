@@ -153,3 +153,14 @@ def test_a_lost_scheduler_ends_the_run(bench, cluster):
 def test_an_address_where_nothing_listens(bench):
     bench.write_profile(kind="scheduler", address=f"127.0.0.1:{free_port()}", timeout=0.2)
     assert "cannot connect to the scheduler" in bench.run("--cluster", "test").ends_with(2)
+
+
+def test_a_query_and_a_repair_use_the_cluster(bench, cluster, unbroken):
+    bench.run().ends_with(0)
+    here = bench.command("query", bench.store, "l2_error").ends_with(0)
+    min(bench.store.glob("l2_error/c.*")).unlink()
+    there, (worker,) = ("--cluster", cluster.scheduler_address), start_workers(bench, cluster, 1)
+    assert "is missing" in bench.command("query", bench.store, "l2_error", *there).ends_with(2)
+    bench.command("verify", bench.store, "--repair", "--spec", bench.spec, *there).ends_with(0)
+    assert bench.callers(unbroken.trials[0])[-1] == worker.pid
+    assert bench.command("query", bench.store, "l2_error", *there).ends_with(0) == here
