@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ from typer.testing import CliRunner
 from sparsesweep.pipeline import load_spec, open_sweep, summarize
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.workflows.cli import app
+from sparsesweep.workflows.commands.reading import selected
 
 HOSTILE = "=<script>document.title='run'</script>$\\x{$"
 SPEC = SMALL | {
@@ -100,6 +102,13 @@ def test_a_cluster_gives_the_same_rows(store, tmp_path):
     line = [sys.executable, "-c", "from sparsesweep.workflows.cli import main; main()"]
     line += ["query", store, "s_hat", "--cluster", "one", "--cluster-file", tmp_path / "c.yaml"]
     assert subprocess.check_output(line, text=True) == call("query", store, "s_hat")
+
+
+def test_the_named_cluster_does_the_reading(store, tmp_path):
+    (tmp_path / "c.yaml").write_text("one: {kind: processes, n_workers: 1}")
+    with selected(str(store), ["n=8"], 0.01, "one", tmp_path / "c.yaml") as ds:
+        readers = ds.status.data.map_blocks(lambda block: 0 * block.astype(int) + os.getpid())
+        assert os.getpid() not in readers.compute()
 
 
 def test_a_query_loads_neither_numba_nor_matplotlib(store):

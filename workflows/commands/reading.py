@@ -1,7 +1,7 @@
 """The arguments shared by the commands that read a store, and what they open."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,8 +33,6 @@ def selected(
     cluster_file: Path | None,
 ) -> Iterator["xr.Dataset"]:
     """The chosen part of a store. Within the block, Dask computes on the cluster, if any."""
-    import dask
-
     from sparsesweep.pipeline import open_sweep
     from sparsesweep.pipeline.analysis.selection import parse_where, select
 
@@ -44,5 +42,5 @@ def selected(
         return
     from sparsesweep.pipeline.cluster.connect import connect
 
-    with connect(cluster, cluster_file) as client, dask.config.set(scheduler=client or "threads"):
+    with connect(cluster, cluster_file) as client, client.as_current() if client else nullcontext():
         yield ds
