@@ -102,7 +102,7 @@ def _matches(name: str, grid: NDArray[Any], item: Any) -> NDArray[np.bool_]:
     texts = np.array([str(value) for value in grid])
     for match in (texts == str(item), np.char.lower(texts) == str(item).lower()):
         if match.any():
-            return match
+            return np.asarray(match)
     if grid.dtype.kind in "iuf":
         raise InputError(f"{name} takes a number, a list A,B or a range LOW:HIGH, not {item!r}")
     raise InputError(unknown(name, item, set(texts.tolist())))

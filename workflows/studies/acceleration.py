@@ -75,7 +75,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
     gap = difference(late, "train_loss", "accelerated", "plain")
     yield Finding(
         "At convergence, accelerated IHT has a lower error ‖Ax̂ − y‖ than plain IHT at every level.",
-        f"At convergence, {_gaps(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
+        f"The gap, {_gaps(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
         judge((gap.ci_high < 0).all(), gap.ci_low > 0),
     )
     # A run that never gets there counts as one level later than the last.
@@ -87,7 +87,9 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
         below(sooner, 0),
     )
     gap = difference(early, "train_loss", "accelerated", "plain")
-    yield Finding("It converges faster.", f"After 100 iterations, {_gaps(gap)}", below(gap, 0))
+    yield Finding(
+        "It converges faster.", f"After 100 iterations the gap, {_gaps(gap)}", below(gap, 0)
+    )
     seeds = range(min(REPLAYS, sweep.ds.sizes["seed"]))
     rises = np.array(
         [[(np.diff(run) > 1e-9 * run[1:]).any() for run in _losses(sweep, seed)] for seed in seeds]
@@ -103,7 +105,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
 def _gaps(gap: xr.Dataset) -> str:
     ends = [gap.sel(s=level) for level in (gap["mean"].idxmin(), gap["mean"].idxmax())]
     listed = " to ".join(f"{interval(end, digits=2)} at s = {end.s.item()}" for end in ends)
-    return f"accelerated minus plain runs from {listed}"
+    return f"accelerated minus plain, runs from {listed}"
 
 
 ACCELERATION = Study(

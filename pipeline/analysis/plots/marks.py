@@ -16,6 +16,7 @@ from sparsesweep.pipeline.analysis.axes import is_geometric
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.plots.style import COLOURS, MARKERS, axis_label, grid_scale
 
+_FEW_CELLS = 6  #: up to this many, each cell of a heat map gets a tick
 #: A white line with a dark rim shows on any colour of a heat map.
 RIMMED: list[Any] = [withStroke(linewidth=2.6, foreground="black")]
 
@@ -66,6 +67,9 @@ def draw_heat_map(ax: Axes, values: xr.DataArray, x: str, y: str, **colours: Any
     mesh = ax.pcolormesh(*edges, grid, cmap="viridis", rasterized=True, **colours)
     for which, name, ends in zip("xy", (x, y), edges, strict=True):
         grid_scale(ax, which, values[name].values)
+        if values.sizes[name] <= _FEW_CELLS:
+            getattr(ax, f"set_{which}ticks")(values[name], [f"{v:g}" for v in values[name].values])
+            getattr(ax, f"set_{which}ticks")([], minor=True)
         ax.set(**{f"{which}label": axis_label(name), f"{which}lim": (ends[0], ends[-1])})
     return mesh
 
@@ -88,7 +92,7 @@ def _edges(grid: Block) -> Block:
         return np.asarray(grid[0] + np.array([-0.5, 0.5]) * (abs(grid[0]) or 1))
     geometric = is_geometric(grid)
     if geometric and grid[0] == 0:
-        return np.append(-_edges(grid[1:])[0], _edges(grid[1:]))
+        return np.concatenate([[-grid[1] / 2, grid[1] / 2], _edges(grid[1:])[1:]])
     points = np.log(grid) if geometric else grid.astype(float)
     padded = np.pad(points, 1, mode="reflect", reflect_type="odd")
     middles = (padded[1:] + padded[:-1]) / 2
@@ -109,7 +113,7 @@ def count_note(*results: xr.Dataset) -> str:
         totals.pop("unconverged", None)
     size = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     tallies = ", ".join(f"{total:,}\N{NO-BREAK SPACE}{name}" for name, total in totals.items())
-    return f"{size} trials a point. In all: {tallies}."
+    return f"{size} trial{'s' * (int(most) != 1)} a point. In all: {tallies}."
 
 
 def add_footnote(figure: Figure, sentences: Iterable[str]) -> None:
