@@ -55,7 +55,7 @@ def summary_row(store: Path, metric: str) -> Row:
         # The seed axis is rounded up to whole chunks, and the spare seeds are not asked for.
         values = xr.open_zarr(store)[metric].isel(seed=slice(SPEC["seeds"]))
         both = xr.Dataset({"mean": values.mean("seed"), "std": values.std("seed")}).compute()
-        return [both[name].values.ravel() for name in both]
+        return [both[name].sortby("epsilon").values.ravel() for name in both]
 
     return race(
         f"`summarize` {metric}, 10⁷ paths of 20 levels",
