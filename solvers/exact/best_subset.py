@@ -11,7 +11,7 @@ from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.errors import InputError
 from sparsesweep.solvers.exact.elimination import Stages, blank_stages
 from sparsesweep.solvers.exact.search import Search, blank_room, find_best
-from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.jit import part, step
 from sparsesweep.solvers.lanes import padded
 from sparsesweep.solvers.least_squares import least_squares
 from sparsesweep.solvers.matrix import Matrix
@@ -137,12 +137,27 @@ def _solve_levels(search: Search, levels: Ints, out: Estimates, t: int) -> None:
     for level in range(len(levels)):
         s, size = levels[level], 0
         if s and search.energy:
-            out.iterations[t, level], best = find_best(search, s), search.room.best[:s]
-            least_squares(
-                search.columns, search.y, search.corr, best, search.room.factor, search.room.coef
-            )
-            for k in range(s):
-                out.column[t, level, size], out.coef[t, level, size] = best[k], search.room.coef[k]
-                size += abs(search.room.coef[k]) > ZERO * np.sqrt(search.energy)
+            out.iterations[t, level] = find_best(search, s)
+            size = _fit_needed(search, s)
+            for k in range(size):
+                out.column[t, level, k] = search.room.best[k]
+                out.coef[t, level, k] = search.room.coef[k]
         out.size[t, level] = size
         out.outcome[t, level] = Outcome.EXHAUSTED.value if size < s else Outcome.CONVERGED.value
+
+
+@part
+def _fit_needed(search: Search, size: int) -> int:
+    """Fit the best subset, and return its size once the columns that get no weight are gone.
+
+    The others had made up for those columns' rounding errors, so they are fitted again.
+    """
+    room, before = search.room, -1
+    while size != before:
+        before, size = size, 0
+        best = room.best[:before]
+        least_squares(search.columns, search.y, search.corr, best, room.factor, room.coef)
+        for k in range(before):
+            best[size] = best[k]
+            size += abs(room.coef[k]) > ZERO * np.sqrt(search.energy)
+    return size

@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import os
+import shlex
 import shutil
 import socket
 import ssl
@@ -10,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from ipaddress import ip_address
-from pathlib import Path
 
 import pytest
 
@@ -146,9 +146,13 @@ def minio():
 
 
 def python_as_here():
-    """A command that starts Python with this process's modules, from a shell with no settings."""
-    kept = (f"{k}={os.environ[k]}" for k in ("PYTHONPATH", "NUMBA_CACHE_DIR") if k in os.environ)
-    return " ".join(["env", *kept, str(Path(sys.executable))])
+    """A command that starts Python as in this process, from a shell with no settings.
+
+    Another BLAS kernel would round differently, as another processor does.
+    """
+    names = ("PYTHONPATH", "NUMBA_", "OPENBLAS_")
+    kept = (f"{name}={value}" for name, value in os.environ.items() if name.startswith(names))
+    return shlex.join(["env", *kept, sys.executable])
 
 
 def assert_only_tls_on_loopback(processes, servers):
