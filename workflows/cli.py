@@ -1,5 +1,7 @@
 """The ``sparsesweep`` command."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -65,6 +67,9 @@ def main() -> None:
         # A symbol that the terminal's encoding lacks must not end the output halfway.
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.unraisablehook = _stop_again
+    # Full collections, as the libraries load and at exit, would double a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError) as error:
