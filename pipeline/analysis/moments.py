@@ -1,5 +1,6 @@
 """The count, mean and scatter of a metric over seeds, and a tally of what went wrong."""
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -66,15 +67,7 @@ def moments(ds: xr.Dataset, metric: Metric) -> xr.DataArray:
     if "s_hat" in ds:
         inputs["s_hat"] = ds["s_hat"]
     if metric.name == "s_hat" and "outcome" in ds:
-        levels = {"s"} & {*ds["outcome"].dims}
-        outcome = ds["outcome"].chunk(s=-1) if levels else ds["outcome"].expand_dims("s")
-        inputs["diverged"] = xr.apply_ufunc(
-            _ever_diverged,
-            outcome,
-            input_core_dims=[["s"]],
-            dask="parallelized",
-            output_dtypes=[bool],
-        )
+        inputs["diverged"] = _ever_diverged(ds["outcome"])
     result = fold(inputs, _of_chunk, _merge, ("statistic", len(_STATISTICS)))
     return result.drop_vars(["seed", *["s"] * (metric.per == "trial")], errors="ignore")
 
@@ -145,10 +138,20 @@ def _mean_and_scatter(values: Block, valid: Block, count: Block) -> tuple[Block,
     return mean, scatter
 
 
-def _ever_diverged(outcome: Block) -> Block:
-    if np.fmax.reduce(outcome, axis=None, initial=0) < Outcome.DIVERGED.value:
-        return np.zeros(outcome.shape[:-1], bool)
-    return np.asarray((outcome == Outcome.DIVERGED.value).any(axis=-1))
+def _ever_diverged(outcome: xr.DataArray) -> xr.DataArray:
+    """Whether each trial diverged at any level. `apply_ufunc` would copy every chunk first."""
+    outcome = (outcome if "s" in outcome.dims else outcome.expand_dims("s")).transpose(..., "s")
+    dims, meta = outcome.dims[:-1], np.empty((0,) * (outcome.ndim - 1), bool)
+    flags = da.blockwise(_any_diverged, dims, da.asarray(outcome.data), outcome.dims, meta=meta)
+    return xr.DataArray(flags, dims=dims)
+
+
+def _any_diverged(along_levels: list[Block]) -> Block:
+    flags = np.zeros(along_levels[0].shape[:-1], bool)
+    for outcome in along_levels:
+        if (diverged := outcome == Outcome.DIVERGED.value).any():
+            flags |= diverged.any(axis=-1)
+    return flags
 
 
 def _merge(parts: Block) -> Block:

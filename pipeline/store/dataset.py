@@ -17,11 +17,11 @@ from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.coordinates import coordinates, derived_sizes, dimensions
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder
 from sparsesweep.pipeline.store.manifest import Cell, Manifest, provenance, read_manifest
-from sparsesweep.pipeline.store.reader import Reader, with_remedy
+from sparsesweep.pipeline.store.reader import Reader, shown_as, with_remedy
 from sparsesweep.solvers.errors import InputError
 
 #: A Dask chunk spans as many Zarr chunks of one grid point as fit in about this many values.
-_VALUES_A_TASK = 1_000_000
+_VALUES_A_TASK = 2_000_000
 
 
 def open_sweep(store: Location, success_tol: float = 0.01) -> xr.Dataset:
@@ -109,7 +109,7 @@ class _Source:
         # Every variable is read after, and masked by, one and the same reading of the status.
         status = lazy("status", np.int8, dict(enumerate(chunks)))
         return {
-            name: status if name == "status" else lazy(name, np.float64, {}, status, index)
+            name: status if name == "status" else lazy(name, shown_as(name), {}, status, index)
             for name in grid.variables
         }
 

@@ -14,6 +14,11 @@ from sparsesweep.pipeline.store.manifest import Cell, Form
 from sparsesweep.solvers.arrays import Floats
 
 
+def shown_as(name: str) -> type[np.floating[Any]]:
+    """The type that a variable is read as: one with a NaN, and for a code a small one."""
+    return np.float32 if encoding(name).dtype.itemsize == 1 else np.float64
+
+
 class Reader:
     def __init__(self, folder: Folder, form: Form, cell_length: int) -> None:
         self.folder, self.form, self._cell_length = folder, form, cell_length
@@ -39,7 +44,7 @@ class Reader:
 
     def values(self, name: str, cells: list[Cell], done: NDArray[np.bool_]) -> Floats:
         """A variable, as (cells, seeds[, levels]), with NaN but for the trials that are `done`."""
-        values = np.empty((len(cells), *self.form.shape(name)))
+        values = np.empty((len(cells), *self.form.shape(name)), shown_as(name))
         started = np.flatnonzero(done.any(axis=1))
         # The arrays show only the first attempt at a cell, so later ones are read too. They are
         # read first: should they be gone, the arrays were complete before they went.
