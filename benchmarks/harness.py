@@ -1,9 +1,20 @@
 """Timing two sides in turn, and the row of the table that a job reports."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+PROGRAM = Path(sys.executable).with_name("sparsesweep")
+# A child's peak memory starts from its parent's size, so a small process stands between.
+_METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,13 @@ def seconds(call: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
+
+
+def command(*arguments: str | Path, env: dict | None = None) -> tuple[float, float]:
+    """The seconds and peak megabytes of ``sparsesweep``, from start to exit."""
+    line = [sys.executable, "-Sc", _METER, PROGRAM, *arguments]
+    took, done = seconds(lambda: subprocess.run(line, env=env, capture_output=True, check=True))
+    return took, int(done.stdout) / 1e3
 
 
 def race(

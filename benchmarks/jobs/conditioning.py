@@ -2,16 +2,14 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Row, seconds
+from benchmarks.harness import PROGRAM, Row, seconds
 
-PROGRAM = Path(sys.executable).with_name("sparsesweep")
 SUPPORT = ["--support", ",".join(map(str, range(20)))]
 
 

@@ -1,7 +1,5 @@
 """Questions put to a store of ten million paths."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from benchmarks.harness import Row, race, seconds
+from benchmarks.harness import Row, command, race
 from sparsesweep.pipeline import open_sweep, run, summarize
 
 #: Small problems, since only reading is timed. Each real metric takes 1.6 GB.
@@ -30,20 +28,6 @@ QUESTIONS = {
     "every median": ["prediction_error", "--quantile", "0.5"],
     "every threshold": ["recovered", "--threshold", "epsilon"],
 }
-# The process reports its own peak, since the one that its parent sees starts at the parent's size.
-METERED = """
-import atexit, pathlib, sys
-from sparsesweep.workflows.cli import main
-atexit.register(lambda: sys.stderr.write(pathlib.Path("/proc/self/status").read_text()))
-main()
-"""
-
-
-def query(store: Path, *arguments: str) -> tuple[float, float]:
-    """The seconds and peak megabytes of ``sparsesweep query``, from start to exit."""
-    line = [sys.executable, "-c", METERED, "query", store, *arguments]
-    took, done = seconds(lambda: subprocess.run(line, capture_output=True, text=True, check=True))
-    return took, int(done.stderr.split("VmHWM:")[1].split()[0]) / 1e3
 
 
 def summary_row(store: Path, metric: str) -> Row:
@@ -68,11 +52,12 @@ def summary_row(store: Path, metric: str) -> Row:
 
 def rows_for(store: Path) -> Iterator[Row]:
     cell = ["prediction_error", "--where=epsilon=0.6", "--where=sigma2=1", "--where=s=10"]
-    yield Row("`query`, one cell", min(query(store, *cell)[0] for _ in range(3)), "s", 2)
+    yield Row("`query`, one cell", min(command("query", store, *cell)[0] for _ in range(3)), "s", 2)
     yield summary_row(store, "s_hat")
     yield summary_row(store, "prediction_error")
     for name, arguments in QUESTIONS.items():
-        yield Row(f"peak memory of `query`, {name}", query(store, *arguments)[1], "MB", 1000)
+        _, peak = command("query", store, *arguments)
+        yield Row(f"peak memory of `query`, {name}", peak, "MB", 1000)
 
 
 def rows() -> Iterator[Row]:

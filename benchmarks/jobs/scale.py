@@ -11,8 +11,8 @@ import psutil
 from distributed import Client
 from ruamel.yaml import YAML
 
-from benchmarks.harness import Row, seconds
-from benchmarks.jobs.sweeps import CORES, MILLION, PROGRAM, Scratch
+from benchmarks.harness import PROGRAM, Row, seconds
+from benchmarks.jobs.sweeps import CORES, MILLION, Scratch
 from sparsesweep.pipeline import load_spec
 from sparsesweep.pipeline.cluster.connect import connect
 from sparsesweep.pipeline.running import plan

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -13,17 +12,17 @@ from pathlib import Path
 import joblib
 import numpy as np
 import xyzpy
+from joblib.externals.loky import get_reusable_executor
 from ruamel.yaml import YAML
 from sklearn.linear_model import orthogonal_mp, orthogonal_mp_gram
 
-from benchmarks.harness import Row, race, seconds
+from benchmarks.harness import PROGRAM, Row, command, race, seconds
 from benchmarks.peers import spams
 from sparsesweep.pipeline import load_spec, open_sweep, replay, run
 from sparsesweep.pipeline.running.driver import Where, drive
 from sparsesweep.pipeline.running.local import default_workers
 from sparsesweep.pipeline.store.folder import open_folder
 
-PROGRAM = Path(sys.executable).with_name("sparsesweep")
 CORES = default_workers()
 MILLION = {
     "design": "lower_bound",
@@ -56,12 +55,7 @@ class Scratch:
         self.clear()
         YAML(typ="safe").dump(spec, self.spec)
         os.sync()
-        # A child's peak starts from its parent's size, so a small process stands between.
-        meter = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True)\n"
-        meter += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-        line = [sys.executable, "-Sc", meter, PROGRAM, "run", self.spec, *options]
-        took, peak = seconds(lambda: subprocess.run(line, env=env, capture_output=True, check=True))
-        return took, int(peak.stdout) / 1e3
+        return command("run", self.spec, *options, env=env)
 
     def tally(self, spec: dict, workers: int) -> tuple:
         store, resolved = open_folder(self.clear()), load_spec(spec)
@@ -104,6 +98,7 @@ def xyzpy_seconds(scratch: Scratch, problems: dict, ours: np.ndarray) -> float:
 
     sweep(combos | {"seed": range(20)})  # starts its workers
     took, theirs = seconds(lambda: sweep(combos))
+    get_reusable_executor().shutdown()  # joblib would take these workers for its own, and fail
     assert abs(theirs.mean() - ours.mean()) < 5 * ours.std() * np.sqrt(2 / theirs.size)
     return took / theirs.size
 
