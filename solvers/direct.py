@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numba
@@ -96,9 +97,9 @@ def _restore_scale(coef: Floats, unit: Floats | None, column_unit: Floats | None
 def _fit(coef: Floats, pieces: list[Fields], level: int, single: bool, joint: bool) -> Fit:
     fields: Fields = {}
     for name in pieces[0]:
-        items = [row[level] for piece in pieces for row in piece[name]]
+        parts = [piece[name][level] for piece in pieces]
         if single or (joint and name != "intercept"):
-            fields[name] = items[0]
+            fields[name] = parts[0][0].item() if name in _NUMBERS else parts[0][0]
         else:
-            fields[name] = np.array(items) if name in _NUMBERS else items
+            fields[name] = np.concatenate(parts) if name in _NUMBERS else list(chain(*parts))
     return Fit(coef[0, level] if single else coef[:, level].T, **fields)

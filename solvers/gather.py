@@ -11,7 +11,7 @@ from sparsesweep.solvers.outcome import Outcome
 from sparsesweep.solvers.path import Estimates, Path
 from sparsesweep.solvers.support import find_support
 
-#: For each field of `Fit` but `coef`, a value for each problem and level, as ``[t][l]``.
+#: For each field of `Fit` but `coef`, a value for each level and problem, as ``[l][t]``.
 Fields = dict[str, Any]
 
 _OUTCOMES = np.array([outcome.name.lower() for outcome in Outcome], object)
@@ -28,21 +28,26 @@ def gather(batch: Batch, path: Path, coef: Floats) -> Fields:
     _scatter(found, path.nested, path.scale, weight, coef, support, size)
     if not path.nested:
         support.sort()
-    fields = path.extras | {
-        "support": [
-            [support[t, level, :count] for level, count in enumerate(counts)]
-            for t, counts in enumerate(size.tolist())
-        ],
-        "outcome": _OUTCOMES[found.outcome].tolist(),
-        "iterations": found.iterations.tolist(),
+    fields: Fields = {
+        "support": [_cut(support[:, level], size[:, level]) for level in range(size.shape[1])],
+        "outcome": _OUTCOMES[found.outcome.T].tolist(),
+        "iterations": found.iterations.T,
     }
-    if batch.unit is not None:
-        with np.errstate(over="ignore"):
-            for name in fields.keys() & _POWER_OF_Y.keys():
-                factors = batch.unit ** _POWER_OF_Y[name]
-                rows = zip(fields[name], factors, strict=True)
-                fields[name] = [[value * factor for value in row] for row, factor in rows]
+    for name, rows in path.extras.items():
+        if batch.unit is not None and name in _POWER_OF_Y:
+            with np.errstate(over="ignore"):
+                pairs = zip(rows, batch.unit ** _POWER_OF_Y[name], strict=True)
+                rows = [[value * factor for value in row] for row, factor in pairs]
+        fields[name] = rows.T if isinstance(rows, np.ndarray) else list(zip(*rows, strict=True))
     return fields
+
+
+def _cut(rows: Ints, sizes: Ints) -> list[Ints]:
+    """The first `sizes` entries of each row. Usually all have one size, which is faster."""
+    counts = sizes.tolist()
+    if counts.count(counts[0]) == len(counts):
+        return list(rows[:, : counts[0]])
+    return [rows[t, :count] for t, count in enumerate(counts)]
 
 
 @step

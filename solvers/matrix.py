@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sparsesweep.solvers.arrays import Floats, aligned, read_only
-from sparsesweep.solvers.lanes import padded
+from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.lanes import WIDTH, padded
 
 T = TypeVar("T")
 
@@ -89,13 +90,28 @@ def _literal(matrix: Matrix) -> Matrix:
 
 def _gram(matrix: Matrix) -> Floats:
     d = matrix.A.shape[1]
-    gram = aligned(d, padded(d))
-    gram[:, d:] = 0.0
-    np.matmul(matrix.A.T, matrix.A, out=gram[:, :d])
-    gram[:, :d] *= matrix.scale
-    gram *= matrix.scale[:, None]
-    np.fill_diagonal(gram, matrix.diag)
+    # NumPy mirrors one triangle down the columns, which is slow if rows are 2ᵏ entries apart.
+    products = aligned(d, padded(d) | WIDTH)
+    np.matmul(matrix.A.T, matrix.A, out=products[:, :d])
+    return scaled_gram(products, matrix.scale, matrix.diag)
+
+
+def scaled_gram(products: Floats, scale: Floats, diag: Floats) -> Floats:
+    """Turn `products` (d, padded d or more), in place, into the Gram matrix of scaled columns."""
+    d, width = len(scale), padded(len(scale))
+    gram = products.reshape(-1)[: d * width].reshape(d, width)
+    _scale(products, scale, diag, gram)
     return gram
+
+
+@step
+def _scale(products: Floats, scale: Floats, diag: Floats, gram: Floats) -> None:
+    for i in range(len(scale)):
+        for j in range(len(scale)):
+            gram[i, j] = products[i, j] * scale[j] * scale[i]
+        for j in range(len(scale), gram.shape[1]):
+            gram[i, j] = 0.0
+        gram[i, i] = diag[i]
 
 
 _NO_GRAM = np.empty((0, 0))

@@ -39,7 +39,7 @@ class Path:
     estimates: Estimates
     scale: Floats  #: (d,) ``coef * scale[column]`` is in the scale of the A given
     nested: bool = False
-    #: Further fields of `Fit` (such as ``losses``), each indexed by ``[t][l]``.
+    #: Further fields of `Fit` (such as ``losses``), each with a row of levels for each problem.
     extras: dict[str, Any] = field(default_factory=dict)
 
     @classmethod

@@ -18,7 +18,7 @@ from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, fma, largest, load, padded, prefetch, splat, store
 
 #: With a Gram matrix, look ahead once the rows have this many entries.
-AHEAD_ENTRIES = 2**15
+AHEAD_ENTRIES = 2**14
 #: Started rows are kept in this many slots, the last rows of the candidates' table.
 SLOTS = 16
 EMPTY, _TAKEN = -1, -2

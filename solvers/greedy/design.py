@@ -8,7 +8,7 @@ import numpy as np
 from sparsesweep.solvers.arrays import EPS, Floats
 from sparsesweep.solvers.greedy.moments import moments
 from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.matrix import Matrix, scaled_gram
 
 #: The centred Gram matrix is summed over blocks of about this many entries.
 BLOCK_ENTRIES = 2**17
@@ -76,7 +76,4 @@ def _centred_gram(matrix: Matrix) -> Floats:
     for start in range(0, len(matrix.A), size):
         block = matrix.A[start : start + size] - shift
         gram[:, :d] += block.T @ block
-    factor = scale * diag
-    gram[:, :d] *= factor
-    gram *= factor[:, None]
-    return gram
+    return scaled_gram(gram, scale * diag, diag)

@@ -1,5 +1,6 @@
 """FastCan: forward selection by canonical correlation."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -92,8 +93,9 @@ class _Prefixes:
     scores: Floats
     sizes: Ints
 
-    def __getitem__(self, t: int) -> list[Floats]:
-        return [self.scores[t, :size] for size in self.sizes[t]]
+    def __iter__(self) -> Iterator[list[Floats]]:
+        for scores, sizes in zip(self.scores, self.sizes.tolist(), strict=True):
+            yield [scores[:size] for size in sizes]
 
 
 @step

@@ -83,12 +83,12 @@ def test_only_the_selected_chunks_are_read(tmp_path):
 
 
 def test_a_dask_chunk_spans_many_zarr_chunks_in_order(tmp_path):
-    spec = SMALL | {"design": "lower_bound", "epsilon": 0.5, "n": 600, "d": 500, "seeds": 2100}
+    spec = SMALL | {"design": "lower_bound", "epsilon": 0.5, "n": 600, "d": 500, "seeds": 4200}
     spec |= {"s": {"start": 1, "stop": 500}, "metrics": ["noise_norm", "outcome"]}
     ds = sweep(tmp_path / "s", spec, sigma2=1, solvers=[{"name": "omp", "residual_norm": 1e9}])
     assert len(open_sweep(tmp_path / "s").chunks["seed"]) > 1
     raw = xr.open_zarr(tmp_path / "s").noise_norm.squeeze()
-    np.testing.assert_array_equal(ds.noise_norm.squeeze(), raw[:2100])
+    np.testing.assert_array_equal(ds.noise_norm.squeeze(), raw[:4200])
 
 
 def test_reading_imports_no_compiler(tmp_path):
