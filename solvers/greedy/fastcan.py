@@ -12,13 +12,13 @@ from sparsesweep.solvers.greedy.loop import Rule
 from sparsesweep.solvers.greedy.moments import moments
 from sparsesweep.solvers.greedy.products import correlate_all
 from sparsesweep.solvers.greedy.pursuit import (
-    Indices,
     Norm,
     enough_loss,
     greedy_cost,
     greedy_path,
     picking_rule,
 )
+from sparsesweep.solvers.indices import Indices
 from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.path import Estimates, Path
 from sparsesweep.solvers.solver import solver

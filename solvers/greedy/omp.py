@@ -4,13 +4,13 @@ from sparsesweep.solvers.arrays import Ints
 from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.greedy.design import plain_design
 from sparsesweep.solvers.greedy.pursuit import (
-    Indices,
     Norm,
     enough_loss,
     greedy_cost,
     greedy_path,
     picking_rule,
 )
+from sparsesweep.solvers.indices import Indices
 from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.solver import solver
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
 from sparsesweep.solvers.arrays import Floats, Ints
 from sparsesweep.solvers.batch import Batch
@@ -17,9 +17,9 @@ from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.loop import Problems, Rule, pursue
 from sparsesweep.solvers.greedy.rotation import is_tall, rotated
 from sparsesweep.solvers.greedy.triangle import blank_triangle
+from sparsesweep.solvers.indices import Indices
 from sparsesweep.solvers.path import Path
 
-Indices = tuple[NonNegativeInt, ...]
 Norm = Annotated[float, Field(ge=0)]
 
 _NO_GOAL = np.empty((0, 0), np.bool_)

@@ -229,6 +229,9 @@ def test_columns_forced_in_and_kept_out():
     [
         ({"include": [4]}, "has 4 columns"),
         ({"exclude": [-1]}, "greater than or equal to 0"),
+        ({"exclude": np.arange(4) == 3}, "not a mask"),
+        ({"include": [True, False, False, False]}, "not a mask"),
+        ({"include": 3}, "must list columns"),
         ({"include": [1], "exclude": [1]}, "both"),
         ({"include": [0, 1, 2]}, "s is at most 2"),
         ({"residual_norm": -1}, "residual_norm"),
