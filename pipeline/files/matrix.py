@@ -58,9 +58,21 @@ def read_targets(path: str | PathLike[str], A: NamedMatrix, **options: Any) -> N
     if len(y.values) != n:
         notes = f" ({'; '.join(y.notes)})" if y.notes else ""
         raise InputError(f"{path} has {len(y.values)} rows{notes}, but the matrix has {n}")
-    if A.rows and y.rows and A.rows != y.rows and sorted(A.rows) == sorted(y.rows):
-        raise InputError(f"{path} has the matrix's row labels in another order; sort both alike")
+    if A.rows and y.rows and (label := _misplaced(A.rows, y.rows)) is not None:
+        raise InputError(
+            f"{path} has the matrix's row labels in another order ({label!r} has moved); "
+            "give both the same rows, sorted alike"
+        )
     return y
+
+
+def _misplaced(ours: tuple[str, ...], theirs: tuple[str, ...]) -> str | None:
+    """A label that both have, in different rows. Row numbers from 0 go with those from 1."""
+    numbers = tuple(map(str, range(len(ours) + 1)))
+    if {ours, theirs} == {numbers[:-1], numbers[1:]}:
+        return None
+    shared = set(ours)
+    return next((b for a, b in zip(ours, theirs, strict=True) if a != b and b in shared), None)
 
 
 def _read(path: Path, options: dict[str, Any], length: int | None) -> NamedMatrix:

@@ -81,7 +81,7 @@ def solve(
 
 
 def _parsed(pairs: list[str]) -> dict[str, Any]:
-    """Values are spelled as in a spec."""
+    """Each value is read as YAML."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 

@@ -9,7 +9,7 @@ from sparsesweep.pipeline.files.text.rows import Row
 from sparsesweep.solvers.errors import InputError
 
 _WHOLE = re.compile(r"\s*[+-]?\d{1,18}\s*")
-_INDEX_NAME = re.compile(r"(?i:(.*[ _.])?(id|idx|index)|row|#|no\.?)|.*[a-z]I[dD]")
+_INDEX_NAME = re.compile(r"(?i:(.*[ _.])?(id|idx|index)|row|level_0|#|no\.?)|.*[a-z]I[dD]")
 
 
 def has_header(rows: list[Row], left: int) -> bool:
@@ -51,7 +51,7 @@ def has_index(rows: list[Row], name: str | None, left: int) -> bool:
     counts = len(cells) > 2 and _counts(cells)
     named_so = bool(name and _INDEX_NAME.fullmatch(name))
     beside = [cell for row in rows[:20] for cell in row.cells[1:]]
-    shuffled = not name and len(cells) > 9 and whole and distinct and not any(map(_whole, beside))
+    shuffled = len(cells) > 9 and whole and distinct and not any(map(_whole, beside))
     if unnamed or counts or shuffled or named_so or 2 * sum(texts) > len(texts):
         start = ", ".join(repr(cell[:20]) for cell in cells[:3])
         raise AmbiguousError(
@@ -62,14 +62,20 @@ def has_index(rows: list[Row], name: str | None, left: int) -> bool:
     return False
 
 
-def check_names(heading: Row, left: int) -> None:
-    """Ask about names that look like mistyped numbers, and refuse a second index column."""
+def check_names(heading: Row, rows: list[Row], left: int) -> None:
+    """Ask about names that look like mistyped numbers, and refuse labels in a later column."""
     line, names = heading
     if all(is_text(name) and re.match(r"[-+]?\d*[.,]\d|\d+[.,]", name) for name in names):
         raise _header_doubt(f"line {line} starts with {names[0][:40]!r}, which is not a number")
-    if "Unnamed: 0" in names[1:]:
-        place = left + names.index("Unnamed: 0", 1) + 1
-        raise InputError(f"column {place} ('Unnamed: 0') holds more row labels; delete it")
+    for place, name in enumerate(names[1:], 1):
+        if name == "Unnamed: 0" or (
+            _INDEX_NAME.fullmatch(name)
+            and _distinct_whole([cell for row in rows for cell in row.cells[place : place + 1]])
+        ):
+            raise InputError(
+                f"column {left + place + 1} ({name!r}) looks like more row labels; "
+                "delete it, or rename it if it is data"
+            )
 
 
 def _header_doubt(question: str) -> AmbiguousError:

@@ -38,7 +38,7 @@ def find_layout(rows: list[Row], header: bool | None, index: bool | None) -> Lay
     if heading:
         left, right, names = _names(heading, left, right)
         if header is None:
-            check_names(Row(heading.line, names), left)
+            check_names(Row(heading.line, names), _cut(body, left, right), left)
     if index is None:
         index = has_index(_cut(body, left, right), names[0] if names else None, left)
     if left + index == right:

@@ -171,6 +171,9 @@ def test_a_bad_cell_is_never_read_or_dropped(saved, cell, header, row, column):
         ("1.O\n1.5\n2.5\n", "line 1"),
         (",a\nr,1\ns,2\nTotal,3\n", "line 4 .*summary"),
         (",Unnamed: 0,a\n0,0,1.5\n1,1,2.5\n", "column 2 .*labels"),
+        (",index,a\n0,748,1.5\n1,152,2.5\n", "column 2 .*labels"),
+        ("a,sample_id\n1.5,748\n2.5,152\n", "column 2 .*labels"),
+        ("patient,a\n" + "".join(f"{k**3},0.5\n" for k in range(10)), "column 1 .*`index`"),
         (TABLE.encode("utf-16"), "not UTF-8"),
         (TABLE.encode("utf-16-le"), "not UTF-8"),
         (TABLE.replace("a", "é").encode("latin-1"), "not UTF-8"),
@@ -225,5 +228,12 @@ def test_y_must_match_the_matrix_row_for_row(saved):
     A = read_matrix(saved(",a,b\nr,1,5\ns,3,2\n"))
     with pytest.raises(InputError, match="another order"):
         read_targets(saved(",y\ns,1\nr,2\n"), A)
+    with pytest.raises(InputError, match="'s' has moved"):
+        read_targets(saved(",y\ns,1\nt,2\n"), A)
     with pytest.raises(InputError, match=r"has 3 rows.* the matrix has 2"):
         read_targets(saved("1\n2\n3\n"), A)
+
+
+def test_rows_numbered_by_pandas_go_with_those_numbered_by_r(saved):
+    A = read_matrix(saved(",a,b\n0,1.5,5\n1,3,2\n"))
+    assert_array_equal(read_targets(saved('"","y"\n"1",7.5\n"2",8\n'), A).values, [[7.5], [8]])
