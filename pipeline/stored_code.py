@@ -19,9 +19,15 @@ def plugins_for(
     sources = {f"the solver {label!r}": grid.methods[label].source for label in labels}
     sources["the design"] = None if grid.family.shape else grid.family.source
     for what, source in sources.items():
-        if source and source.sha256 not in plugins:
+        if source is None or source.sha256 in plugins:
+            continue
+        if spec:
             raise InputError(
-                f"{what} is a plug-in, and code that a store names is never run; "
-                "give the spec that defines it (--spec)"
+                f"this spec lacks {what}, as it was run; give the spec and code that made it, "
+                "or replay the other solvers (--where solver=NAME)"
             )
+        raise InputError(
+            f"{what} is a plug-in, and code that a store names is never run; "
+            "give the spec that defines it (--spec)"
+        )
     return plugins

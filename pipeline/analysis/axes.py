@@ -21,7 +21,10 @@ def as_axis(ds: xr.Dataset, metric: str, name: str) -> xr.Dataset:
     if name in ds.dims:
         return ds
     coordinate = ds.coords[name]
-    if coordinate.ndim > 1 or not coordinate.to_index().is_unique or coordinate.isnull().any():
+    if coordinate.isnull().any():
+        values = ",".join(f"{value:.12g}" for value in coordinate.to_index().dropna().unique())
+        raise InputError(f"some solvers have no {name}; keep the rest with --where {name}={values}")
+    if coordinate.ndim > 1 or not coordinate.to_index().is_unique:
         sources = " and ".join(map(str, coordinate.dims))
         raise InputError(f"{name} does not single out one {sources}; select fewer of those first")
     return ds.swap_dims({coordinate.dims[0]: name}).sortby(name)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from sparsesweep.pipeline.problems.parameters import Point
+from sparsesweep.solvers.errors import InputError
 
 
 class Sizes(NamedTuple):
@@ -21,6 +22,20 @@ class Source(BaseModel):
     sha256: str
     options: dict[str, Any] = {}  #: those of a plug-in, unless swept
     shape: tuple[int, int] | None = None  #: that of a matrix
+
+    @property
+    def pinned(self) -> dict[str, Any]:
+        """Its keys in a spec that accepts no other content under its name."""
+        return self.given | {"sha256": self.sha256}
+
+    def matching(self, sha256: Any) -> "Source":
+        """Itself, unless a spec has pinned it to another hash."""
+        if sha256 is not None and str(sha256).lower() != self.sha256:
+            raise InputError(
+                f"{self.given.get('call') or self.given['path']} does not have the sha256 that the "
+                "spec gives it; undo any change, or delete that key to use it as it is now"
+            )
+        return self
 
 
 class Family(BaseModel):

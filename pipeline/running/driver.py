@@ -18,6 +18,7 @@ from sparsesweep.pipeline.running.progress import Progress, Tally
 from sparsesweep.pipeline.spec.grid import Extent
 from sparsesweep.pipeline.spec.spec import Spec
 from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.store.barren import clear_redefined, redefined
 from sparsesweep.pipeline.store.chunks import DamageError, decode, stored_bytes
 from sparsesweep.pipeline.store.claim import claim, require_claim
 from sparsesweep.pipeline.store.extension import (
@@ -55,7 +56,7 @@ def manifest_for(spec: Spec, folder: Folder) -> tuple[Manifest | None, Manifest]
         return None, new_manifest(spec.grid, spec.seeds_per_chunk or choose_chunk_length(spec.grid))
     if spec.seeds_per_chunk not in (None, old.seeds_per_chunk):
         raise InputError(f"seeds_per_chunk is {old.seeds_per_chunk} in {folder}, and cannot change")
-    return old, extended(old, spec.grid, folder)
+    return old, extended(redefined(old, spec.grid, folder), spec.grid, folder)
 
 
 def plan_for(folder: Folder, manifest: Manifest, extents: list[Extent]) -> Plan:
@@ -96,8 +97,9 @@ def drive(spec: Spec, folder: Folder, where: Where) -> tuple[Manifest, Tally]:
             folder, disk_needed(plan_for(folder, manifest, manifest.requests), spec, new=True)
         )
     with claim(folder) as key:
-        if existing_manifest(folder) != old:  # another run came between
-            old, manifest = manifest_for(spec, folder)
+        old, manifest = manifest_for(spec, folder)  # another run may have come between
+        if old:
+            clear_redefined(folder, old, manifest)
         plan = plan_for(folder, manifest, [spec.grid.extent])
         require_space(folder, disk_needed(plan, spec, new=old is None))
         keep_matrix(spec, folder)

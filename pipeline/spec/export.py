@@ -15,10 +15,10 @@ def spec_text(grid: Grid) -> str:
     spec = family.model_dump(mode="json", exclude={"source"}, exclude_none=True)
     axes = {k: v if k in grid.listed or len(v) > 1 else v[0] for k, v in extent.axes.items()}
     if family.source and family.shape:
-        spec["matrix"] = family.source.given
+        spec["matrix"] = family.source.pinned
     elif family.source:
         own = {name: axes.pop(name) for name in extent.axes if name not in PARAMETERS}
-        spec["design"] = family.source.given | family.source.options | own
+        spec["design"] = family.source.pinned | family.source.options | own
     spec |= axes | {"seeds": extent.seeds, "s": _levels(grid.levels)}
     spec["solvers"] = [_entry(label, grid.methods[label]) for label in extent.solvers]
     spec["metrics"] = grid.variables
@@ -41,7 +41,7 @@ def _entry(label: str, method: Method) -> dict[str, Any]:
     base = label[: label.rindex(f"({min(method.swept)}=")] if method.swept else label
     return (
         {"label": base}
-        | (method.source.given if method.source else {"name": method.name})
+        | (method.source.pinned if method.source else {"name": method.name})
         | {
             key: value
             for key, value in options.items()

@@ -25,6 +25,7 @@ from sparsesweep.pipeline.spec.methods import as_plain
 from sparsesweep.pipeline.store.matrix import matrix_hash
 from sparsesweep.solvers.arrays import Floats, as_real, require_finite
 from sparsesweep.solvers.errors import InputError, unknown
+from sparsesweep.solvers.indices import Indices
 
 #: Each of these may be given in place of the parameter that it is listed under.
 _RATIOS = {"n": "delta", "s_star": "rho", "sigma2": "snr"}
@@ -37,7 +38,7 @@ class FamilyKeys(BaseModel):
     covariance: str = "identity"
     fixed_matrix: StrictBool = False
     signal: str = "rademacher"
-    support: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None = None
+    support: Annotated[Indices, Field(min_length=1)] | None = None
     noise: str = "gaussian"
     root_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
@@ -87,7 +88,7 @@ def _read_matrix(given: Any, folder: Path) -> tuple[Source, Floats]:
         raise InputError("the key 'matrix' is missing: design file needs the path of a matrix")
     if isinstance(given, str | Path | Mapping):
         named = lower_keys(given) if isinstance(given, Mapping) else {"path": given}
-        valid = inspect.signature(read_matrix).parameters
+        pinned, valid = named.pop("sha256", None), inspect.signature(read_matrix).parameters
         for key in named.keys() - valid.keys():
             raise InputError(f"matrix: {unknown('key', key, valid)}")
         if "path" not in named:
@@ -101,7 +102,7 @@ def _read_matrix(given: Any, folder: Path) -> tuple[Source, Floats]:
             say(f"{named['path']}: {found.summary}")
         A = found.values
     else:
-        named, A = {"path": "matrix.npy"}, as_real(given, "matrix")
+        named, pinned, A = {"path": "matrix.npy"}, None, as_real(given, "matrix")
         if A.ndim != 2 or A.size == 0:
             raise InputError(f"matrix must have rows and columns, but its shape is {A.shape}")
         require_finite(A, "matrix")
@@ -109,14 +110,14 @@ def _read_matrix(given: Any, folder: Path) -> tuple[Source, Floats]:
     if not largest.any() or not 1e-50 < largest[largest > 0].min() <= largest.max() < 1e50:
         raise InputError("matrix: its columns' largest entries must lie between 1e-50 and 1e50")
     A = np.ascontiguousarray(A)
-    return Source(given=named, sha256=matrix_hash(A), shape=A.shape), A
+    return Source(given=named, sha256=matrix_hash(A), shape=A.shape).matching(pinned), A
 
 
 def _read_plugin(given: Any, folder: Path) -> tuple[Source, Plugin, dict[str, Any]]:
     options = dict(given) if isinstance(given, Mapping) else {"call": given}
     if "call" not in options:
         raise InputError("design: the key 'call' is missing")
-    plugin = load_plugin(options.pop("call"), folder)
+    plugin, pinned = load_plugin(options.pop("call"), folder), options.pop("sha256", None)
     for key in options.keys() & RESERVED:
         raise InputError(f"design: the name {key!r} is taken; call the option something else")
     plugin.check_call(3, options)
@@ -125,7 +126,8 @@ def _read_plugin(given: Any, folder: Path) -> tuple[Source, Plugin, dict[str, An
         if not (key.isascii() and key.isidentifier()) or key.startswith("_"):
             raise InputError(f"design: the option {key!r} needs a plain name, to be an axis")
     fixed = as_plain({key: value for key, value in options.items() if key not in own})
-    return Source(given={"call": plugin.call}, sha256=plugin.sha256, options=fixed), plugin, own
+    source = Source(given={"call": plugin.call}, sha256=plugin.sha256, options=fixed)
+    return source.matching(pinned), plugin, own
 
 
 def _are_numbers(given: Any) -> bool:

@@ -71,6 +71,8 @@ def _expand(item: Any, folder: Path) -> list[_Entry]:
     if not (label.strip() and label.isprintable() and len(label) <= 200):
         raise InputError(f"solvers: the label {label[:40]!r} must be 1 to 200 printable characters")
     if plugin:
+        source = Source(given={"call": plugin.call}, sha256=plugin.sha256)
+        source = source.matching(options.pop("sha256", None))
         plugin.check_call(3, options)
     else:
         options = lower_keys(options)
@@ -81,7 +83,6 @@ def _expand(item: Any, folder: Path) -> list[_Entry]:
     for values in itertools.product(*lists.values()):
         chosen = as_plain(options | dict(zip(lists, values, strict=True)))
         if plugin:
-            source = Source(given={"call": plugin.call}, sha256=plugin.sha256)
             method = Method(source=source, options=chosen, swept=tuple(lists))
         else:
             full = as_plain(find_solver(base).checked(chosen))

@@ -32,5 +32,6 @@ def verify(
     elif repair and not tally.failed:
         print("repaired")
     else:
-        print("some trials failed again" if repair else "damaged: --repair recomputes these")
+        state = "damaged" if damage.faults else "incomplete, but what is stored is sound"
+        print("some trials failed again" if repair else f"{state}: --repair computes these")
         raise typer.Exit(1)

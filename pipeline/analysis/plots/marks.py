@@ -16,7 +16,7 @@ from sparsesweep.pipeline.analysis.axes import is_geometric
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.plots.style import COLOURS, MARKERS, axis_label, grid_scale
 
-_FEW_CELLS = 6  #: up to this many, each cell of a heat map gets a tick
+_WIDE_CELL = 0.13  #: if every cell of a heat map has this share of an axis, each gets a tick
 #: A white line with a dark rim shows on any colour of a heat map.
 RIMMED: list[Any] = [withStroke(linewidth=2.6, foreground="black")]
 
@@ -67,7 +67,8 @@ def draw_heat_map(ax: Axes, values: xr.DataArray, x: str, y: str, **colours: Any
     mesh = ax.pcolormesh(*edges, grid, cmap="viridis", rasterized=True, **colours)
     for which, name, ends in zip("xy", (x, y), edges, strict=True):
         grid_scale(ax, which, values[name].values)
-        if values.sizes[name] <= _FEW_CELLS:
+        widths = np.diff(getattr(ax, f"{which}axis").get_transform().transform(ends))
+        if widths.min() >= _WIDE_CELL * widths.sum():
             getattr(ax, f"set_{which}ticks")(values[name], [f"{v:g}" for v in values[name].values])
             getattr(ax, f"set_{which}ticks")([], minor=True)
         ax.set(**{f"{which}label": axis_label(name), f"{which}lim": (ends[0], ends[-1])})

@@ -8,10 +8,11 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
+from ruamel.yaml import YAML
 from sklearn.linear_model import Lasso, OrthogonalMatchingPursuit
 from sweeps import SMALL, sweep
 
-from sparsesweep.pipeline import open_sweep, read_failures, replay
+from sparsesweep.pipeline import open_sweep, read_failures, replay, verify
 from sparsesweep.pipeline.plugins.loading import load_plugin
 from sparsesweep.pipeline.status import Status
 from sparsesweep.solvers import InputError, omp
@@ -134,6 +135,52 @@ def test_an_edited_plugin_needs_a_new_label_and_then_only_it_is_computed(folder)
     ds = open_sweep("s").compute()
     xr.testing.assert_equal(ds.sel(solver=["mine", "omp"]), first)
     assert (ds.l2_error.sel(solver="mine2") != ds.l2_error.sel(solver="mine")).all()
+
+
+def test_a_plugin_that_never_worked_is_mended_under_its_label(folder):
+    solvers = ["omp", {"label": "mine", "call": "mine.py:solve"}]
+    (folder / "mine.py").write_text(SOURCE.replace("GAIN *", "GAINS *"))
+    assert (sweep("s", solvers=solvers).status.sel(solver="mine") == Status.FAILED).all()
+    (folder / "mine.py").write_text(SOURCE)
+    xr.testing.assert_identical(sweep("s", solvers=solvers), sweep("fresh", solvers=solvers))
+    assert not read_failures("s")
+    assert not verify("s")
+
+
+def test_chunks_that_the_former_code_left_without_a_status_are_not_kept(folder):
+    solvers = [{"label": "mine", "call": "mine.py:solve"}]
+    sweep("s", solvers=solvers)
+    for file in (folder / "s/status").glob("c.*"):
+        file.unlink()
+    (folder / "mine.py").write_text(SOURCE.replace("GAIN *", "2 / int(y[0] > 0) *"))
+    ds = sweep("s", solvers=solvers)
+    assert {*ds.status.values.ravel()} == {Status.DONE, Status.FAILED}
+    xr.testing.assert_identical(ds, sweep("fresh", solvers=solvers))
+    raw = [xr.open_zarr(store).l2_error for store in ("s", "fresh")]
+    xr.testing.assert_equal(*raw)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"solvers": [{"call": "mine.py:solve"}]},
+        {"design": {"call": "mine.py:draw"}},
+        {"design": "file", "matrix": "A.npy"},
+    ],
+)
+def test_the_stored_spec_reruns_only_what_was_run(folder, keys):
+    def save(gain):
+        draw = "def draw(rng, n, d):\n    return GAIN * rng.random((n, d))\n"
+        (folder / "mine.py").write_text(SOURCE.replace("1.0", str(gain)) + draw)
+        np.save("A.npy", gain * np.eye(30, 20))
+
+    save(1)
+    first = sweep("s", **keys)
+    spec = YAML(typ="safe").load(first.attrs["spec"])
+    xr.testing.assert_identical(sweep("again", spec), first)
+    save(2)
+    with pytest.raises(InputError, match="does not have the sha256"):
+        sweep("later", spec)
 
 
 def test_a_callable_is_hashed_with_all_that_it_reaches(tmp_path):

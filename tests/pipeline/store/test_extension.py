@@ -159,3 +159,10 @@ def test_an_extension_cut_short_between_writes(tmp_path, monkeypatch, then):
         xr.testing.assert_identical(sweep(store, last), fresh)
         assert not verify(store).faults
     assert writes > 20
+
+
+def test_an_option_that_comes_to_be_swept_has_each_value_once(tmp_path):
+    sweep(tmp_path, solvers=[{"name": "iht", "step": 0.1}])
+    sweep(tmp_path, solvers=[{"name": "iht", "step": [0.1, 0.2]}])
+    steps = open_sweep(tmp_path).step.to_series().dropna()
+    assert steps.to_dict() == {"iht(step=0.1)": 0.1, "iht(step=0.2)": 0.2}
