@@ -20,6 +20,8 @@ MANY = [
     (1024, 4096, 200, 100, 2),
     (8000, 1200, 30, 200, 2),
 ]
+#: Shapes that the code was not tuned on.
+ODD = [(301, 333, 41, 1000, 2), (50, 20, 5, 20_000, 2)]
 #: (n, d, s)
 SINGLE = [(50, 20, 5), (1000, 100, 100), (256, 1024, 32), (1024, 4096, 100), (2000, 20000, 50)]
 #: (n, d, s, targets)
@@ -28,7 +30,7 @@ CANONICAL = [(442, 10, 5, 1), (3000, 400, 40, 1), (3000, 400, 40, 20), (500, 500
 
 def rows() -> Iterator[Row]:
     with one_core():
-        for shape in MANY:
+        for shape in MANY + ODD:
             yield from _many(*shape)
         for n, d, s in SINGLE:
             yield _single(n, d, s)
