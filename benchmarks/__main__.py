@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
+from unittest import mock
 
 from threadpoolctl import threadpool_info
 
@@ -39,8 +41,10 @@ def main() -> None:
     chosen = parser.parse_args().jobs or names
     print("| job | ours | peer | ratio | target | first call |\n" + "| --- " * 6 + "|")
     for name in chosen:
-        for row in importlib.import_module(f"benchmarks.jobs.{name}").rows():
-            print(line(row), flush=True)
+        # Dask leaves settings for malloc in the environment, which would slow a later job's peer.
+        with mock.patch.dict(os.environ):
+            for row in importlib.import_module(f"benchmarks.jobs.{name}").rows():
+                print(line(row), flush=True)
     print()
     for pool in threadpool_info():
         if pool["user_api"] == "blas":

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 #: A piece is large enough for a fast product with A, and small in memory and in time.
 PIECE_PROBLEMS = 256
+#: Problems with few columns come this many columns to a piece, to repay the interpreter's work.
+PIECE_COLUMNS = 2**16
 PIECE_ENTRIES = 2**22
 PIECE_SECONDS = 0.25
 #: A shorter job does not repay starting threads.
@@ -73,7 +75,7 @@ def _safe_targets(y: Floats) -> tuple[Floats, Floats, Floats | None]:
 def _piece_size(d: int, levels: Ints, seconds: float) -> int:
     by_memory = PIECE_ENTRIES // (d + 3 * len(levels) * int(levels[-1]))
     by_time = padded(1 + int(PIECE_SECONDS / max(seconds, 1e-9)))
-    return max(1, min(PIECE_PROBLEMS, by_memory, by_time))
+    return max(1, min(max(PIECE_PROBLEMS, PIECE_COLUMNS // d), by_memory, by_time))
 
 
 def _map(solve: Callable[[slice], Fields], parts: list[slice], seconds: float) -> list[Fields]:
