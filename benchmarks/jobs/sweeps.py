@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -96,7 +97,8 @@ def xyzpy_seconds(scratch: Scratch, problems: dict, ours: np.ndarray) -> float:
         ds.to_netcdf(scratch.store.with_suffix(".nc"), engine="h5netcdf")
         return ds.s_hat.values
 
-    sweep(combos | {"seed": range(20)})  # starts its workers
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"):
+        sweep(combos | {"seed": range(20)})  # starts its workers, with a core each
     took, theirs = seconds(lambda: sweep(combos))
     get_reusable_executor().shutdown()  # joblib would take these workers for its own, and fail
     assert abs(theirs.mean() - ours.mean()) < 5 * ours.std() * np.sqrt(2 / theirs.size)
@@ -137,9 +139,8 @@ def overhead_rows(scratch: Scratch) -> Iterator[Row]:
     axes = {"epsilon": {"start": 0.01, "stop": 1, "num": 100}, "sigma2": list(range(1, 101))}
     took, _ = scratch.tally(MILLION | axes | {"seeds": 4}, 1)
     yield Row("a grid point of 4 seeds, in a grid of 10,000, one core", took / 1e4, "s", 10e-3)
-    took, _ = scratch.tally(
-        spec | {"epsilon": 0.6, "seeds": 25_000, "s": 10, "solvers": [nothing]}, 1
-    )
+    idle = spec | {"epsilon": 0.6, "seeds": 25_000, "s": 10, "solvers": [nothing]}
+    took = min(scratch.tally(idle, 1)[0] for _ in range(3))
     yield Row("a trial of a plug-in that does nothing, one core", took / 5e4, "s", 100e-6)
 
 

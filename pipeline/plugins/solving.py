@@ -38,6 +38,13 @@ def solve_each(
                 found.coef[t, k, :d] = _checked(result, d)
         except (Exception, SystemExit) as error:
             errors[t] = describe(error)
+    # One check of all the results costs less than one of each.
+    for t, k in np.argwhere(~np.isfinite(found.coef).all(axis=2)).tolist():
+        try:
+            require_finite(found.coef[t, k], "the solver's result")
+        except InputError as error:
+            errors.setdefault(t, str(error))
+            found.coef[t, k] = 0.0
     found.coef[..., :d] /= path.scale
     return errors
 
@@ -48,5 +55,4 @@ def _checked(result: Any, d: int) -> Floats:
     coef = as_real(result, "the solver's result")
     if coef.shape not in ((d,), (d, 1), (1, d)):
         raise InputError(f"the solver returned shape {coef.shape}, not ({d},)")
-    require_finite(coef, "the solver's result")
     return coef.reshape(d)
