@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
 
 import typer
@@ -57,12 +58,24 @@ def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(lost)
 
 
-def main() -> None:
-    """Run a command. A user's mistake gets a message, no traceback, and exit status 2."""
+def _on_signals(handler: Callable[[int, FrameType | None], None]) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
-            signal.signal(number, _stop)
+            signal.signal(number, handler)
+
+
+def _run_command() -> None:
+    try:
+        _on_signals(_stop)
+        app()
+    finally:
+        # From here on there is nothing to unwind, and nothing that would catch `_Stopped`.
+        _on_signals(lambda number, _: os._exit(128 + number))
+
+
+def main() -> None:
+    """Run a command. A user's mistake gets a message, no traceback, and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A symbol that the terminal's encoding lacks must not end the output halfway.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -71,7 +84,7 @@ def main() -> None:
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     atexit.register(gc.freeze)
     try:
-        app()
+        _run_command()
     except (InputError, OSError) as error:
         say(f"error: {error}")
         sys.exit(2)

@@ -91,3 +91,10 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(tmp_path):
     os.close(screen)
     assert process.returncode == 0
     assert re.search(r"━.* \d+/200 trials, [\d,]+/s, [\d.]+ s left", shown.decode(errors="ignore"))
+
+
+def test_a_signal_after_the_command_has_ended_gives_no_traceback():
+    script = "import signal; from sparsesweep.workflows.cli import main\n"
+    script += "try: main()\nfinally: signal.raise_signal(signal.SIGINT)"
+    ended = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (130, b"")
