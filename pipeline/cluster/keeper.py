@@ -7,6 +7,7 @@ several workers, and it sizes a cluster by the few tasks submitted, not by the w
 import asyncio
 import contextlib
 import itertools
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from typing import Any, Literal, Protocol
 
 import dask.config
 from distributed import Client, SpecCluster
+from distributed.utils import silence_logging_cmgr
 
 from sparsesweep.pipeline.cluster.scaling import BACKLOG, Scaling
 from sparsesweep.pipeline.messages import say
@@ -161,18 +163,26 @@ async def _close(job: Job, starting: "asyncio.Future[None]") -> None:
 
 
 @contextlib.contextmanager
+def _started(start: Callable[[], SpecCluster]) -> Iterator[Any]:
+    # A cluster's own silence ends before its connections do, and one that closes logs a traceback.
+    with silence_logging_cmgr(logging.WARNING):
+        try:
+            # The scheduler would keep sampling its own stack, for a dashboard that is not there.
+            with dask.config.set({"distributed.worker.profile.enabled": False}):
+                cluster = start()
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"the scheduler could not start: {error}") from None
+        with cluster:
+            yield cluster
+
+
+@contextlib.contextmanager
 def kept(
     start: Callable[[], SpecCluster],
     launch: Callable[[SpecCluster, int, str], Job],
     scaling: Scaling,
 ) -> Iterator[Client]:
     """A client of a cluster whose jobs a `Keeper` looks after. `start` gives one with no jobs."""
-    try:
-        # The scheduler would sample its own stack all the time, for a dashboard that is not there.
-        with dask.config.set({"distributed.worker.profile.enabled": False}):
-            cluster: Any = start()
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"the scheduler could not start: {error}") from None
     faults: list[Exception] = []
 
     async def keep() -> None:
@@ -185,7 +195,7 @@ def kept(
         # This ends whatever the driver is waiting for.
         await asyncio.to_thread(client.close)
 
-    with cluster, Client(cluster, set_as_default=False) as client:
+    with _started(start) as cluster, Client(cluster, set_as_default=False) as client:
         keeper = Keeper(cluster.scheduler, lambda k, name: launch(cluster, k, name), scaling)
         keeping = asyncio.run_coroutine_threadsafe(keep(), cluster.loop.asyncio_loop)
         try:
