@@ -6,6 +6,7 @@ from sparsesweep.pipeline.spec.grid import Grid
 from sparsesweep.pipeline.status import Status
 from sparsesweep.pipeline.store.cells import ATTEMPTS
 from sparsesweep.pipeline.store.chunks import DamageError
+from sparsesweep.pipeline.store.extension import method_change
 from sparsesweep.pipeline.store.folder import Folder
 from sparsesweep.pipeline.store.manifest import Manifest, named_cell
 from sparsesweep.pipeline.store.reader import with_remedy
@@ -16,7 +17,7 @@ def redefined(old: Manifest, grid: Grid, folder: Folder) -> Manifest:
     """`old`, in which each label without a finished trial means what it does in `grid`."""
     methods = dict(old.grid.methods)
     for label in methods.keys() & grid.methods.keys():
-        if methods[label] != grid.methods[label] and _is_barren(folder, old, label):
+        if method_change(methods[label], grid.methods[label]) and _is_barren(folder, old, label):
             methods[label] = grid.methods[label]
     return old.model_copy(update={"grid": old.grid.model_copy(update={"methods": methods})})
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.spec.axis import is_number
-from sparsesweep.pipeline.spec.grid import Grid, Method
+from sparsesweep.pipeline.spec.grid import Grid
 
 Coordinates = dict[str, tuple[tuple[str, ...], NDArray[Any]]]
 
@@ -27,20 +27,15 @@ def coordinates(grid: Grid) -> Coordinates:
     if isinstance(grid.levels, list):
         found["s"] = ("s",), np.array(grid.levels)
     methods = [grid.methods[label] for label in extent.solvers]
-    swept = [method for method in methods if method.swept]
-    for option in sorted({option for method in swept for option in method.swept}):
-        values = [None if _is_twin(each, swept) else each.options.get(option) for each in methods]
+    # A solver that was run again as one value of a swept option leaves that value to the new label.
+    unswept = [method.model_copy(update={"swept": ()}) for method in methods if method.swept]
+    options = [{} if not each.swept and each in unswept else each.options for each in methods]
+    for option in sorted({option for method in methods for option in method.swept}):
+        values = [given.get(option) for given in options]
         if option.isascii() and option.isidentifier() and not option.startswith("_"):
             taken = option in {*METRICS, *found, "seed", "s", "n", "d", "s_star"}
             found["solver_" * taken + option] = ("solver",), _option_values(values)
     return found
-
-
-def _is_twin(method: Method, swept: list[Method]) -> bool:
-    """Whether a solver has been run again as one value of a swept option, which then finds that."""
-    return not method.swept and any(
-        method == other.model_copy(update={"swept": ()}) for other in swept
-    )
 
 
 def _option_values(values: list[Any]) -> NDArray[Any]:

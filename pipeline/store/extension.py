@@ -108,7 +108,7 @@ def _differences(old: Manifest, new: Grid) -> Iterator[str]:
     if changed:
         yield "use a new store"
     for label in sorted(old.grid.methods.keys() & new.methods.keys()):
-        if change := _change(old.grid.methods[label], new.methods[label]):
+        if change := method_change(old.grid.methods[label], new.methods[label]):
             yield f"the solver {label!r} {change}: give it a new label, and only it is computed"
 
 
@@ -126,7 +126,8 @@ def _fixed(grid: Grid) -> dict[str, Any]:
     }
 
 
-def _change(was: Method, now: Method) -> str | None:
+def method_change(was: Method, now: Method) -> str | None:
+    """How a label's meaning has changed, if it has."""
     if was.name != now.name:
         return f"was {was.name or 'a plug-in'}"
     if was.source and now.source and was.source.sha256 != now.source.sha256:
