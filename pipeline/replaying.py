@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsesweep.common.arrays import Floats
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.selection import select
+from sparsesweep.pipeline.execution.job import Job, one_blas_thread
+from sparsesweep.pipeline.execution.trials import Trials
 from sparsesweep.pipeline.problems.tile import Tile, tile_seeds
-from sparsesweep.pipeline.running.job import Job, one_blas_thread
-from sparsesweep.pipeline.running.trials import Trials
 from sparsesweep.pipeline.spec.spec import SpecLike, load_spec, why_skipped
 from sparsesweep.pipeline.store.dataset import as_dataset
 from sparsesweep.pipeline.store.folder import Location, open_folder
 from sparsesweep.pipeline.store.manifest import read_manifest
 from sparsesweep.pipeline.stored_code import plugins_for
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.results import Outcome
 
 
 def replay(

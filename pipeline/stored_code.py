@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.plugins.loading import Plugin
 from sparsesweep.pipeline.spec.spec import Spec
 from sparsesweep.pipeline.store.extension import require_comparable
 from sparsesweep.pipeline.store.folder import Folder
 from sparsesweep.pipeline.store.manifest import Manifest
-from sparsesweep.solvers.errors import InputError
 
 
 def plugins_for(

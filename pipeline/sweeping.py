@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from sparsesweep.pipeline.running.driver import Where, drive
+from sparsesweep.pipeline.execution.driver import Where, drive
 from sparsesweep.pipeline.spec.spec import SpecLike, load_spec
 from sparsesweep.pipeline.store.dataset import as_dataset
 from sparsesweep.pipeline.store.folder import Location, open_folder

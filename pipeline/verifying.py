@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from sparsesweep.pipeline.running.driver import Where, execute, keep_matrix
-from sparsesweep.pipeline.running.plan import Plan
-from sparsesweep.pipeline.running.progress import Tally
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.execution.driver import Where, execute, keep_matrix
+from sparsesweep.pipeline.execution.plan import Plan
+from sparsesweep.pipeline.execution.progress import Tally
 from sparsesweep.pipeline.spec.spec import SpecLike, load_spec
 from sparsesweep.pipeline.store.cells import list_attempts
 from sparsesweep.pipeline.store.claim import claim
@@ -15,7 +16,6 @@ from sparsesweep.pipeline.store.manifest import SPARE_ROOT, Manifest, find_manif
 from sparsesweep.pipeline.store.metadata import commit
 from sparsesweep.pipeline.store.survey import asked, written
 from sparsesweep.pipeline.stored_code import plugins_for
-from sparsesweep.solvers.errors import InputError
 
 
 def _manifest(folder: Folder) -> Manifest:

@@ -1,7 +1,6 @@
 # Each solver exported here is in the solver table, and so can be named in a spec.
-from .errors import InputError as InputError
+from .api import InputError as InputError
 from .exact.best_subset import best_subset as best_subset
-from .fit import Fit as Fit
 from .greedy.fastcan import fastcan as fastcan
 from .greedy.ols import ols as ols
 from .greedy.omp import omp as omp
@@ -10,6 +9,7 @@ from .penalised.concave import mcp as mcp
 from .penalised.concave import scad as scad
 from .penalised.dantzig import dantzig as dantzig
 from .penalised.lasso import lasso as lasso
+from .results import Fit as Fit
 from .thresholding.accelerated_iht import accelerated_iht as accelerated_iht
 from .thresholding.cosamp import cosamp as cosamp
 from .thresholding.cosamp import subspace_pursuit as subspace_pursuit

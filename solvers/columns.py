@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import kernel, step
-from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.problem import Columns
 
 
 @step

@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.fit import Fit
+from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.gather import Fields, gather
 from sparsesweep.solvers.inputs import checked_arrays, checked_levels, safe_matrix, units
 from sparsesweep.solvers.lanes import padded
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Fit
 
 if TYPE_CHECKING:
-    from sparsesweep.solvers.solver import Solver
+    from sparsesweep.solvers.api import Solver
 
 #: A piece is large enough for a fast product with A, and small in memory and in time.
 PIECE_PROBLEMS = 256

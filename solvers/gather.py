@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Estimates, Path
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Estimates, Outcome, Path
 from sparsesweep.solvers.support import find_support
 
 #: For each field of `Fit` but `coef`, a value for each level and problem, as ``[l][t]``.

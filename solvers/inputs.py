@@ -6,9 +6,9 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsesweep.solvers.arrays import Floats, as_real, require_finite
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.common.arrays import Floats, as_real, require_finite
+from sparsesweep.common.errors import InputError
+from sparsesweep.solvers.problem import Matrix
 
 #: Squared norms within this factor of 1 can be multiplied together without leaving float64.
 SAFE_RANGE = 1e100

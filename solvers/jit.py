@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import register_jitable
 
+from sparsesweep.common import arrays
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
@@ -20,8 +22,8 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"cont
 def kernel(function: F) -> F:
     """Compile `function` on first use, without the GIL, and keep the result on disk.
 
-    A kernel may call compiled code from its own folder and from the top of ``solvers/`` only,
-    since those are the files whose change makes it compile again.
+    A kernel may call compiled code from its own folder, ``linalg/`` and the top of ``solvers/``
+    only, since those are the files whose change makes it compile again.
     """
     return _compile(function, _nrt=True)  # left unset, it would be inherited from a caller
 
@@ -55,7 +57,9 @@ def _compile(function: F, **options: bool) -> F:
 def _cache_folder(package: Path) -> Path:
     # Numba misses a change to a callee in another file, so the folder is named by the source.
     digest = hashlib.sha256()
-    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+    solvers = Path(__file__).parent
+    shared = [*solvers.glob("*.py"), *solvers.glob("linalg/*.py"), Path(arrays.__file__)]
+    for source in sorted({*package.glob("*.py"), *shared}):
         digest.update(source.read_bytes())
     return _cache_root() / digest.hexdigest()[:16]
 

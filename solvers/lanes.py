@@ -13,14 +13,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 8
+from sparsesweep.common.arrays import WIDTH as WIDTH
+from sparsesweep.common.arrays import padded as padded
+
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _Build = Callable[..., Any]
-
-
-def padded(size: int) -> int:
-    """`size` rounded up to whole lanes."""
-    return -(-size // WIDTH) * WIDTH
 
 
 class _LanesType(types.Type):  # type: ignore[misc]

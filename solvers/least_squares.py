@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.columns import row_count
 from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
-from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.problem import Columns
 
 #: The Gram matrix is trusted while its estimated 1/λmin, on unit-norm columns, is under this.
 TRUSTED = 1e4

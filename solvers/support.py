@@ -1,8 +1,8 @@
 """Which entries of an estimate count as its support."""
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.path import RESIDUE
+from sparsesweep.solvers.results import RESIDUE
 
 
 @step

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 
 
 def sweep(coords, *, seed_chunk=None, **variables):

@@ -15,7 +15,7 @@ from sparsesweep.pipeline.problems.noise import NOISES
 from sparsesweep.pipeline.problems.parameters import PARAMETERS
 from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.pipeline.spec.spec import SpecKeys
-from sparsesweep.solvers.table import find_solver, solver_names
+from sparsesweep.solvers.api import find_solver, solver_names
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

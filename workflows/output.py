@@ -8,7 +8,7 @@ import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from sparsesweep.pipeline.messages import printable
+from sparsesweep.pipeline.io.messages import printable
 
 if TYPE_CHECKING:
     import pandas as pd

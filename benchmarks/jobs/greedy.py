@@ -9,8 +9,8 @@ from sklearn.linear_model import orthogonal_mp
 
 from benchmarks.harness import Row, race
 from benchmarks.peers import one_core, spams
+from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers import Fit, fastcan, ols, omp
-from sparsesweep.solvers.arrays import Floats
 
 #: (n, d, s, right-hand sides, target)
 MANY = [

@@ -15,9 +15,9 @@ from benchmarks.harness import PROGRAM, Row, seconds
 from benchmarks.jobs.sweeps import CORES, MILLION, Scratch
 from sparsesweep.pipeline import load_spec
 from sparsesweep.pipeline.cluster.connect import connect
-from sparsesweep.pipeline.running import plan
-from sparsesweep.pipeline.running.driver import Where, drive, manifest_for, plan_for
-from sparsesweep.pipeline.running.progress import Tally
+from sparsesweep.pipeline.execution import plan
+from sparsesweep.pipeline.execution.driver import Where, drive, manifest_for, plan_for
+from sparsesweep.pipeline.execution.progress import Tally
 from sparsesweep.pipeline.store.folder import open_folder
 
 S_HAT = MILLION | {"metrics": ["s_hat"]}

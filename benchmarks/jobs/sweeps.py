@@ -20,8 +20,8 @@ from sklearn.linear_model import orthogonal_mp, orthogonal_mp_gram
 from benchmarks.harness import PROGRAM, Row, command, race, seconds
 from benchmarks.peers import spams
 from sparsesweep.pipeline import load_spec, open_sweep, replay, run
-from sparsesweep.pipeline.running.driver import Where, drive
-from sparsesweep.pipeline.running.local import default_workers
+from sparsesweep.pipeline.execution.driver import Where, drive
+from sparsesweep.pipeline.execution.local import default_workers
 from sparsesweep.pipeline.store.folder import open_folder
 
 CORES = default_workers()

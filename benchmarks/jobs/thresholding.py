@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from benchmarks.harness import Row, race
 from benchmarks.peers import one_core
 from sparsesweep.solvers import iht
-from sparsesweep.solvers.table import find_solver
+from sparsesweep.solvers.api import find_solver
 from tests.plain_thresholding import RULES, decoy_design, iterates, random_design, sparse_signals
 
 ITERATIONS = 200

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from sparsesweep.solvers.errors import InputError, unknown
+from sparsesweep.common.errors import InputError, unknown
 
 
 def as_axis(ds: xr.Dataset, metric: str, name: str) -> xr.Dataset:

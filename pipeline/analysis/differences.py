@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.intervals import bonett_price, student, tail
 from sparsesweep.pipeline.analysis.moments import measurable, moments, trials_of, unpack, unreserved
 from sparsesweep.pipeline.analysis.selection import select
-from sparsesweep.pipeline.status import Status
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.solvers.results import Outcome
 
 #: A pair of trials takes the first of these that either side has.
 _PRECEDENCE = {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.errors import InputError
 
 
 def tail(confidence: float) -> float:

@@ -4,11 +4,11 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.fold import Block, coarsened, fold
 from sparsesweep.pipeline.metrics.table import METRICS, Metric, find_metric
-from sparsesweep.pipeline.status import Status
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.solvers.results import Outcome
 
 #: The trials that an average must not hide. The first three are in its `count`; the rest are not.
 TALLIES = ("unrecovered", "diverged", "unconverged", "failed", "unfinished", "skipped")

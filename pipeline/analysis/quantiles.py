@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import bdtrik
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.intervals import tail
 from sparsesweep.pipeline.analysis.moments import (
@@ -17,7 +18,6 @@ from sparsesweep.pipeline.analysis.moments import (
     unpack,
 )
 from sparsesweep.pipeline.metrics.table import Metric
-from sparsesweep.solvers.errors import InputError
 
 #: Values that one task sorts. A grid point that holds more is read a few levels at a time.
 SORTED_AT_ONCE = 8_000_000

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from sparsesweep.solvers.errors import InputError, unknown
+from sparsesweep.common.errors import InputError, unknown
 
 #: Grid values are rounded to 12 significant digits, so anything this close means one of them.
 SAME = 1e-11

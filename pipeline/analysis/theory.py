@@ -7,8 +7,8 @@ above d counts as d, since no vector has more than d non-zeros.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.arrays import Floats
+from sparsesweep.common.errors import InputError
 
 
 def rho_minus(epsilon: ArrayLike, s: ArrayLike, *, d: ArrayLike, s_star: ArrayLike) -> Floats:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.axes import as_axis, is_geometric
 from sparsesweep.pipeline.analysis.fold import Block, fold
 from sparsesweep.pipeline.analysis.intervals import tail, wilson
@@ -18,7 +19,6 @@ from sparsesweep.pipeline.analysis.moments import (
     unpack,
     unreserved,
 )
-from sparsesweep.solvers.errors import InputError
 
 RESAMPLES = 2000
 #: More seeds than this are dealt into as many groups, and the groups are resampled. They are

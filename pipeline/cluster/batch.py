@@ -17,12 +17,12 @@ import dask.config
 import dask_jobqueue
 from distributed import Client, Security, SpecCluster
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.cluster import options
 from sparsesweep.pipeline.cluster.keeper import State, kept
 from sparsesweep.pipeline.cluster.profiles import Profile
 from sparsesweep.pipeline.cluster.scaling import KEYS, Scaling, take_scaling
 from sparsesweep.pipeline.cluster.squeue import SlurmQueue
-from sparsesweep.solvers.errors import InputError
 
 CLASSES = {
     name.removesuffix("Cluster").lower(): cls

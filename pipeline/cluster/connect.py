@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.cluster.profiles import Profile, read_profile
-from sparsesweep.solvers.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from distributed import Client

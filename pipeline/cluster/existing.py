@@ -9,9 +9,9 @@ from typing import Any
 from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.cluster import options
 from sparsesweep.pipeline.cluster.profiles import Profile
-from sparsesweep.solvers.errors import InputError
 
 
 def prepare(profile: Profile) -> "Existing":

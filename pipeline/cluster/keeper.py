@@ -18,9 +18,9 @@ import dask.config
 from distributed import Client, SpecCluster
 from distributed.utils import silence_logging_cmgr
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.cluster.scaling import BACKLOG, Scaling
-from sparsesweep.pipeline.messages import say
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.pipeline.io.messages import say
 
 TICK = 0.25
 #: Seconds before a failed start is tried again. They double with each failure, up to `SILENCE`.

@@ -9,7 +9,7 @@ from typing import Any
 
 from distributed import Scheduler, Security
 
-from sparsesweep.solvers.errors import InputError, unknown
+from sparsesweep.common.errors import InputError, unknown
 
 #: Dask insists on opening an HTTP port. It opens on loopback, and is closed at once.
 LOOPBACK_PORT = "127.0.0.1:0"

@@ -8,11 +8,11 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, SpecCluster, Worker
 from distributed.core import Status
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.cluster import options
 from sparsesweep.pipeline.cluster.keeper import State, kept
 from sparsesweep.pipeline.cluster.profiles import Profile
 from sparsesweep.pipeline.cluster.scaling import KEYS, Scaling, take_scaling
-from sparsesweep.solvers.errors import InputError
 
 
 def prepare(profile: Profile) -> "Processes":

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, PositiveInt
 
-from sparsesweep.pipeline.documents import read_yaml, validate
-from sparsesweep.solvers.errors import InputError, unknown
+from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.io.documents import read_yaml, validate
 
 BUILT_IN = Path(__file__).with_name("cluster.yaml")
 

@@ -7,8 +7,8 @@ from typing import Any
 from dask.utils import parse_timedelta
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
-from sparsesweep.pipeline.documents import validate
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.io.documents import validate
 
 #: The scheduler's metadata holds, under this key, the core-seconds that are yet to be submitted.
 BACKLOG = "sparsesweep-backlog"

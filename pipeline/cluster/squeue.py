@@ -5,7 +5,7 @@ import getpass
 import re
 import time
 
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.errors import InputError
 
 #: SLURM accepts a job with one of these reasons, and then leaves it in the queue for ever.
 _HOPELESS = re.compile(

@@ -17,12 +17,12 @@ import asyncssh
 from distributed import Client, Nanny, Scheduler, SpecCluster, Worker
 from pydantic import BaseModel, Field
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.cluster import options
 from sparsesweep.pipeline.cluster.keeper import State, kept
 from sparsesweep.pipeline.cluster.profiles import Profile
 from sparsesweep.pipeline.cluster.scaling import Scaling
-from sparsesweep.pipeline.documents import validate
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.pipeline.io.documents import validate
 
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.solvers.arrays import Bools, Floats, Ints
+from sparsesweep.common.arrays import Bools, Floats, Ints
 from sparsesweep.solvers.columns import mix
 from sparsesweep.solvers.jit import kernel, step
 from sparsesweep.solvers.lanes import (
@@ -20,9 +20,8 @@ from sparsesweep.solvers.lanes import (
     total,
     where_at_least,
 )
-from sparsesweep.solvers.matrix import Columns
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Estimates
+from sparsesweep.solvers.problem import Columns
+from sparsesweep.solvers.results import Estimates, Outcome
 from sparsesweep.solvers.support import find_support
 
 Counts = NDArray[np.int32]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.pipeline.metrics.kernel import (
     Scores,
     Truth,
@@ -13,9 +14,7 @@ from sparsesweep.pipeline.metrics.kernel import (
     score_greedy,
 )
 from sparsesweep.pipeline.problems.tile import Tile, squared_norms
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Path
+from sparsesweep.solvers.results import Outcome, Path
 
 _IMPOSSIBLE = int(Outcome.IMPOSSIBLE)
 _ERRORS = frozenset(Scores._fields[2:])

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal
 
-from sparsesweep.pipeline.status import Status
-from sparsesweep.solvers.errors import InputError, unknown
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.solvers.results import Outcome
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from typing import Any
 
 import cloudpickle
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.plugins.fingerprint import Fingerprint, is_users_file, relevant_source
-from sparsesweep.solvers.errors import InputError
 
 #: A function may change its own state as it runs (a cache, a counter), which is no edit.
 #: This maps each hash reached in that way to the hash from before the run.

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from sparsesweep.common.arrays import Floats, as_real, require_finite
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.plugins.loading import describe
-from sparsesweep.solvers.arrays import Floats, as_real, require_finite
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.fit import Fit
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Path
+from sparsesweep.solvers.results import Fit, Outcome, Path
 
 
 def solve_each(

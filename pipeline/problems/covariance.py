@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.problems.parameters import Point
-from sparsesweep.solvers.arrays import Floats
 from sparsesweep.solvers.jit import kernel
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from sparsesweep.common.arrays import Floats, as_real, require_finite
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.problems.covariance import COVARIANCES
 from sparsesweep.pipeline.problems.family import Family, Sizes
 from sparsesweep.pipeline.problems.frame import FactoredFrame, Frame
 from sparsesweep.pipeline.problems.parameters import PARAMETERS, Point
-from sparsesweep.solvers.arrays import Floats, as_real, require_finite
-from sparsesweep.solvers.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.problems.parameters import Point
-from sparsesweep.solvers.errors import InputError
 
 
 class Sizes(NamedTuple):

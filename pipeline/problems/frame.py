@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.common.arrays import Floats
+from sparsesweep.solvers.problem import Matrix
 
 
 class Frame:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.pipeline.problems.designs import Setting, signs
 from sparsesweep.pipeline.problems.parameters import Point
 from sparsesweep.pipeline.problems.streams import Stream, generator
-from sparsesweep.solvers.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

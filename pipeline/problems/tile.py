@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, is_fresh
 from sparsesweep.pipeline.problems.frame import Frame
 from sparsesweep.pipeline.problems.noise import NOISES
 from sparsesweep.pipeline.problems.signals import draw_signals
 from sparsesweep.pipeline.problems.streams import Stream, generator, tile_length
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.problem import Batch, Matrix
 
 
 def draw_frame(at: Setting, seed: int) -> Frame:

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from sparsesweep.pipeline.documents import lower_keys, validate
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.io.documents import lower_keys, validate
 from sparsesweep.pipeline.problems.parameters import Parameter
-from sparsesweep.solvers.errors import InputError
 
 MAX_VALUES = 100_000
 

@@ -9,9 +9,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field, StrictBool
 
-from sparsesweep.pipeline.documents import lower_keys
-from sparsesweep.pipeline.files.matrix import read_matrix
-from sparsesweep.pipeline.messages import say
+from sparsesweep.common.arrays import Floats, as_real, require_finite
+from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.io.documents import lower_keys
+from sparsesweep.pipeline.io.matrix import read_matrix
+from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.plugins.loading import Plugin, load_plugin
 from sparsesweep.pipeline.problems.covariance import COVARIANCES
@@ -23,8 +25,6 @@ from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.pipeline.spec.axis import is_list, is_number, is_range, read_axis
 from sparsesweep.pipeline.spec.methods import as_plain
 from sparsesweep.pipeline.store.matrix import matrix_hash
-from sparsesweep.solvers.arrays import Floats, as_real, require_finite
-from sparsesweep.solvers.errors import InputError, unknown
 from sparsesweep.solvers.indices import Indices
 
 #: Each of these may be given in place of the parameter that it is listed under.

@@ -10,7 +10,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from sparsesweep.pipeline.documents import lower_keys, read_yaml, validate
+from sparsesweep.common.arrays import Floats
+from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.io.documents import lower_keys, read_yaml, validate
 from sparsesweep.pipeline.metrics.table import METRICS, stored_for
 from sparsesweep.pipeline.plugins.loading import Plugin
 from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, obstacle
@@ -19,8 +21,6 @@ from sparsesweep.pipeline.spec.axis import is_list, is_number, read_axis, unquot
 from sparsesweep.pipeline.spec.family import FamilyKeys, read_axes, read_family
 from sparsesweep.pipeline.spec.grid import Extent, Grid
 from sparsesweep.pipeline.spec.methods import read_methods
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.errors import InputError, unknown
 
 MAX_SEEDS = 10**8
 MAX_POINTS = 10**7

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.store.chunks import Arrays, blank, encode, encoding, seal, unseal
 from sparsesweep.pipeline.store.folder import SIDE, Folder
 from sparsesweep.pipeline.store.manifest import Cell, Form, cell_name, named_cell

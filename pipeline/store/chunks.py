@@ -9,10 +9,10 @@ import numpy as np
 from numcodecs import zstd
 from numpy.typing import NDArray
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.store.manifest import Form
-from sparsesweep.solvers.errors import InputError
 
 ZSTD_LEVEL = 1
 #: One chunk of each variable, by name.

@@ -18,10 +18,10 @@ from typing import Any
 
 import psutil
 
-from sparsesweep.pipeline.messages import say
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.store.cells import ATTEMPTS
 from sparsesweep.pipeline.store.folder import SCRATCH, SIDE, Folder
-from sparsesweep.solvers.errors import InputError
 
 CLAIMS = f"{SIDE}/claims"
 #: A driver renews its claim this often, in seconds. One on another host that does not for

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.store.cells import list_attempts, read_attempts
 from sparsesweep.pipeline.store.chunks import DamageError, decode, unseal
 from sparsesweep.pipeline.store.folder import Folder

@@ -10,15 +10,15 @@ import xarray as xr
 from dask.layers import ArrayBlockIdDep
 from numpy.typing import NDArray
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.metrics.table import METRICS
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.spec.grid import Grid
-from sparsesweep.pipeline.status import Status
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.coordinates import coordinates, derived_sizes, dimensions
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder
 from sparsesweep.pipeline.store.manifest import Cell, Manifest, provenance, read_manifest
 from sparsesweep.pipeline.store.reader import Reader, shown_as, with_remedy
-from sparsesweep.solvers.errors import InputError
 
 #: A Dask chunk spans as many Zarr chunks of one grid point as fit in about this many values.
 _VALUES_A_TASK = 2_000_000

@@ -8,11 +8,11 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.problems.streams import draws_fingerprint
 from sparsesweep.pipeline.spec.grid import Grid, Method
 from sparsesweep.pipeline.store.folder import SIDE, Folder
 from sparsesweep.pipeline.store.manifest import ROOT, Manifest, find_manifest, named_cell
-from sparsesweep.solvers.errors import InputError
 
 MAX_CELLS = 10**7
 _PACKAGES = ("sparsesweep", "numpy", "scipy", "numba", "dask", "xarray", "zarr")

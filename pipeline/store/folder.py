@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.errors import InputError
 
 #: The store's own files, which are not Zarr arrays, lie under this prefix.
 SIDE = "_sparsesweep"

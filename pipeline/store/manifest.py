@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.problems.parameters import Point
 from sparsesweep.pipeline.spec.export import spec_text
 from sparsesweep.pipeline.spec.grid import Extent, Grid
 from sparsesweep.pipeline.store.folder import SIDE, Folder
-from sparsesweep.solvers.errors import InputError
 
 FORMAT_VERSION = 1
 ROOT = "zarr.json"

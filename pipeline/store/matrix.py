@@ -5,10 +5,10 @@ import io
 
 import numpy as np
 
+from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.problems.family import Source
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.folder import SIDE, Folder
-from sparsesweep.solvers.arrays import Floats
 
 MATRIX = f"{SIDE}/matrix.npy"
 

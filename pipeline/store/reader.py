@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.pipeline.status import Status
+from sparsesweep.common.arrays import Floats
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.store.cells import Results, list_attempts, read_attempts
 from sparsesweep.pipeline.store.chunks import DamageError, decode, encoding
 from sparsesweep.pipeline.store.folder import Folder
 from sparsesweep.pipeline.store.manifest import Cell, Form
-from sparsesweep.solvers.arrays import Floats
 
 
 def shown_as(name: str) -> type[np.floating[Any]]:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsesweep.common.arrays import Bools
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.spec.grid import Extent
-from sparsesweep.pipeline.status import Status
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.claim import describe_holder, holders
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder
 from sparsesweep.pipeline.store.manifest import Cell, Manifest, named_cell, read_manifest
 from sparsesweep.pipeline.store.reader import Reader, with_remedy
-from sparsesweep.solvers.arrays import Bools
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.arrays import Floats
+from sparsesweep.common.errors import InputError
+from sparsesweep.solvers.api import find_solver
 from sparsesweep.solvers.greedy.moments import moments
-from sparsesweep.solvers.table import find_solver
 
 
 class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sparsesweep.solvers.arrays import Bools
+from sparsesweep.common.arrays import Bools
 from sparsesweep.solvers.greedy.fastcan import fastcan
 
 

@@ -6,18 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats, Ints, read_only
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.arrays import EPS, Floats, Ints, read_only
+from sparsesweep.common.errors import InputError
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.exact.elimination import Stages, blank_stages
 from sparsesweep.solvers.exact.search import Search, blank_room, find_best
 from sparsesweep.solvers.jit import part, step
 from sparsesweep.solvers.lanes import padded
 from sparsesweep.solvers.least_squares import least_squares
-from sparsesweep.solvers.matrix import Matrix
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Estimates, Path
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch, Matrix
+from sparsesweep.solvers.results import Estimates, Outcome, Path
 
 #: The most that s·C(d + 1, s), the work of a search that prunes nothing, may be: about a minute.
 MAX_WORK = 5e10

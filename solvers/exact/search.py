@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.common.arrays import EPS, Floats, Ints
 from sparsesweep.solvers.columns import mix
 from sparsesweep.solvers.exact.elimination import LOST, Stages, eliminate
 from sparsesweep.solvers.jit import inlined, part
 from sparsesweep.solvers.lanes import WIDTH, fma, largest, load, splat
 from sparsesweep.solvers.least_squares import Factor, least_squares
-from sparsesweep.solvers.matrix import Columns
+from sparsesweep.solvers.problem import Columns
 
 #: Residual norms that differ by less than this share of ‖y‖ are tied.
 TIE = 1e-13

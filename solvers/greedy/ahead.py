@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints, aligned
+from sparsesweep.common.arrays import Floats, Ints, aligned
 from sparsesweep.solvers.greedy.candidates import HIGH, Candidates, arrange
 from sparsesweep.solvers.greedy.cholesky import Cholesky, first_entry
 from sparsesweep.solvers.greedy.design import Design

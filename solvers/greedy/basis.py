@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.greedy.candidates import BARRED, CORR, DOUBT, LEFT, Candidates, column_at
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.products import GROUP, copy_column, correlate_group

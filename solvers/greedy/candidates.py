@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.solvers.arrays import Floats, Ints, aligned
+from sparsesweep.common.arrays import Floats, Ints, aligned
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import (
     WIDTH,

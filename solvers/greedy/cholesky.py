@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, aligned
+from sparsesweep.common.arrays import Floats, aligned
 from sparsesweep.solvers.greedy.candidates import CORR, LEFT, Candidates
 from sparsesweep.solvers.greedy.triangle import Triangle
 from sparsesweep.solvers.jit import inlined

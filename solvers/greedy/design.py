@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats
+from sparsesweep.common.arrays import EPS, Floats
 from sparsesweep.solvers.greedy.moments import moments
 from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.matrix import Matrix, scaled_gram
+from sparsesweep.solvers.problem import Matrix, scaled_gram
 
 #: The centred Gram matrix is summed over blocks of about this many entries.
 BLOCK_ENTRIES = 2**17

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.greedy.design import Design, centred_design, grain_of
 from sparsesweep.solvers.greedy.loop import Rule
 from sparsesweep.solvers.greedy.moments import moments
@@ -20,8 +20,8 @@ from sparsesweep.solvers.greedy.pursuit import (
 )
 from sparsesweep.solvers.indices import Indices
 from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.path import Estimates, Path
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Estimates, Path
 
 
 @solver(cost=greedy_cost, needs_rows=True, multi_output=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Bools, Floats, Ints
+from sparsesweep.common.arrays import Bools, Floats, Ints
 from sparsesweep.solvers.greedy.ahead import EMPTY, SLOTS, Ahead, started_row
 from sparsesweep.solvers.greedy.basis import (
     Basis,
@@ -36,8 +36,7 @@ from sparsesweep.solvers.greedy.cholesky import Cholesky, add_row, take_column
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.triangle import Triangle, amplification, write_coefficients
 from sparsesweep.solvers.jit import inlined, step
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Estimates
+from sparsesweep.solvers.results import Estimates, Outcome
 
 #: Below this squared orthogonal part, inner products cannot show whether a column would help.
 NEARLY_DEPENDENT = 1e-4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats, read_only
+from sparsesweep.common.arrays import EPS, Floats, read_only
 from sparsesweep.solvers.jit import step
 from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, total
 

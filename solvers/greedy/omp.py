@@ -1,7 +1,7 @@
 """Orthogonal matching pursuit."""
 
-from sparsesweep.solvers.arrays import Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import Ints
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.greedy.design import plain_design
 from sparsesweep.solvers.greedy.pursuit import (
     Norm,
@@ -11,8 +11,8 @@ from sparsesweep.solvers.greedy.pursuit import (
     picking_rule,
 )
 from sparsesweep.solvers.indices import Indices
-from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 
 
 @solver(cost=greedy_cost)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.jit import inlined, step
 from sparsesweep.solvers.lanes import WIDTH, fma, load, prefetch, splat, store, total

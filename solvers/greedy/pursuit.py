@@ -6,9 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.errors import InputError
+from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.greedy.ahead import SLOTS, blank_ahead
 from sparsesweep.solvers.greedy.basis import blank_basis
 from sparsesweep.solvers.greedy.candidates import blank_candidates
@@ -18,7 +17,8 @@ from sparsesweep.solvers.greedy.loop import Problems, Rule, pursue
 from sparsesweep.solvers.greedy.rotation import is_tall, rotated
 from sparsesweep.solvers.greedy.triangle import blank_triangle
 from sparsesweep.solvers.indices import Indices
-from sparsesweep.solvers.path import Path
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 
 Norm = Annotated[float, Field(ge=0)]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from sparsesweep.solvers.arrays import Floats, read_only
+from sparsesweep.common.arrays import Floats, read_only
 from sparsesweep.solvers.greedy.design import Design
 
 #: Rotating pays from this many rows for each column.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, total
 from sparsesweep.solvers.penalised.rows import (

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sparsesweep.solvers.arrays import Ints
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.path import Path
+from sparsesweep.common.arrays import Ints
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.penalised.continuation import Rule, concave_path, continuation_cost
 from sparsesweep.solvers.penalised.penalties import LOG_SUM, MCP, SCAD, Penalty
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 
 Ratio = Annotated[float, Field(ge=0.1, le=0.999)]
 Tolerance = Annotated[float, Field(ge=1e-14, le=1e-2)]

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import part, step
 from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, splat
-from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.descent import Active, blank_active, descend, hold, rounding
 from sparsesweep.solvers.penalised.penalties import Penalty
 from sparsesweep.solvers.penalised.polish import polish_ends
@@ -25,6 +23,8 @@ from sparsesweep.solvers.penalised.trail import (
     record_below,
     record_rest,
 )
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 
 #: How often a step that skips a level is halved, in search of a point with that many columns.
 HALVINGS = 12

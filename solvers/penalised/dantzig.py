@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import Ints
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.jit import part, step
-from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.basis import border, exchange, loosen, put, reinvert, solve
 from sparsesweep.solvers.penalised.lasso import lasso, lasso_cost
 from sparsesweep.solvers.penalised.polish import polish_ends
@@ -34,7 +33,8 @@ from sparsesweep.solvers.penalised.trail import (
     record_below,
     record_rest,
 )
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 
 #: The inverse is rebuilt once its residuals are this many times what rounding alone leaves.
 DRIFT = 1e3

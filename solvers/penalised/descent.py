@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.common.arrays import EPS, Floats, Ints
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
 from sparsesweep.solvers.penalised.penalties import Penalty, derivatives, shrink, value

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import EPS, Ints
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.path import Path
 from sparsesweep.solvers.penalised.rows import load_column
 from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
 from sparsesweep.solvers.penalised.tableau import (
@@ -31,7 +30,8 @@ from sparsesweep.solvers.penalised.trail import (
     record_below,
     record_rest,
 )
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 
 #: The Gram matrix multiplies rounding by the squared norm of a basis vector's coefficients. Past
 #: this growth, every further step is refined against A itself.

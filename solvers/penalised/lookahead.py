@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, fma, largest, load, splat, store
 from sparsesweep.solvers.penalised.rows import row_stack

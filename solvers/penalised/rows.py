@@ -1,11 +1,11 @@
 """Stacks of rows with an entry for each column of A, and sums of them."""
 
-from sparsesweep.solvers.arrays import Floats, aligned
+from sparsesweep.common.arrays import Floats, aligned
 from sparsesweep.solvers.columns import correlate
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
-from sparsesweep.solvers.matrix import Columns
 from sparsesweep.solvers.penalised.trail import Problems
+from sparsesweep.solvers.problem import Columns
 
 
 def row_stack(count: int, d: int) -> Floats:

@@ -7,7 +7,7 @@ coefficient, which must keep that sign, and ``bound[j]`` is 0.
 
 from typing import NamedTuple
 
-from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.common.arrays import EPS, Floats, Ints
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import (
     WIDTH,

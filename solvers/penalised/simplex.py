@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import EPS, Floats, Ints
+from sparsesweep.common.arrays import EPS, Floats, Ints
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, padded, splat, store
 from sparsesweep.solvers.penalised.basis import Basis, blank_basis, solve

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints, read_only
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import Floats, Ints, read_only
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.matrix import Columns
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Estimates, Path
+from sparsesweep.solvers.problem import Batch, Columns
+from sparsesweep.solvers.results import Estimates, Outcome, Path
 
 #: A coefficient under this share of ‖y‖ is a zero that rounding has disturbed.
 ZERO = 1e-12

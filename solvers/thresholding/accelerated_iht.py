@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers import jit
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
-from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import gradient_cost
 from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
 from sparsesweep.solvers.thresholding.loop import (

@@ -6,10 +6,10 @@ coefficient among them. The lowest index wins a tie, and so only the first of th
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.lanes import padded
 from sparsesweep.solvers.least_squares import DEPENDENT
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.problem import Matrix
 
 
 def originals(matrix: Matrix) -> Floats:

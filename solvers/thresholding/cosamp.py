@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from sparsesweep.common.arrays import Ints
 from sparsesweep.solvers import jit
-from sparsesweep.solvers.arrays import Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.lanes import WIDTH, load, store
 from sparsesweep.solvers.least_squares import Factor
-from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import refit_cost
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate, accept, propose, threshold

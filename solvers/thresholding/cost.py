@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
-from sparsesweep.solvers.matrix import GRAM_ENTRIES
-from sparsesweep.solvers.solver import Cost
+from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.solvers.api import Cost
+from sparsesweep.solvers.problem import GRAM_ENTRIES
 
 
 def gradient_cost(iterations: int) -> Cost:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, absolute, fma, load, minimum, smallest, splat, total
 from sparsesweep.solvers.thresholding.groups import grouped_times

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.columns import correlate, mix
 from sparsesweep.solvers.jit import part
 from sparsesweep.solvers.lanes import WIDTH, load, padded, store
-from sparsesweep.solvers.matrix import Columns, Matrix
+from sparsesweep.solvers.problem import Columns, Matrix
 from sparsesweep.solvers.thresholding.copies import originals
 from sparsesweep.solvers.thresholding.groups import NO_GROUPS, find_groups, grouped_times
 from sparsesweep.solvers.thresholding.vectors import combine, list_non_zeros

@@ -6,10 +6,10 @@ an entry then depends only on the groups of its row and column, and a product co
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, store, total
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.problem import Matrix
 
 _MOST_GROUPS = 4
 MOST_ROWS = 1 + 2 * _MOST_GROUPS

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from sparsesweep.common.arrays import Ints
 from sparsesweep.solvers import jit
-from sparsesweep.solvers.arrays import Ints
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import gradient_cost
 from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
 from sparsesweep.solvers.thresholding.loop import (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, absolute, load, padded, splat, store, total
 from sparsesweep.solvers.thresholding.gram import Gram, times

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.thresholding.descent import Descent, bend_within

@@ -17,13 +17,12 @@ from typing import Annotated, NamedTuple, TypeVar
 import numpy as np
 from pydantic import Field
 
-from sparsesweep.solvers.arrays import Bools, Floats, Ints, read_only
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.common.arrays import Bools, Floats, Ints, read_only
 from sparsesweep.solvers.columns import mix
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, load, splat, store
-from sparsesweep.solvers.outcome import Outcome
-from sparsesweep.solvers.path import Estimates, Path
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Estimates, Outcome, Path
 from sparsesweep.solvers.support import find_support
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate

@@ -1,11 +1,11 @@
 """Normalised iterative hard thresholding (Blumensath and Davies, 2010)."""
 
+from sparsesweep.common.arrays import Ints
 from sparsesweep.solvers import jit
-from sparsesweep.solvers.arrays import Ints
-from sparsesweep.solvers.batch import Batch
+from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.lanes import WIDTH, load, splat, store
-from sparsesweep.solvers.path import Path
-from sparsesweep.solvers.solver import solver
+from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import gradient_cost
 from sparsesweep.solvers.thresholding.gram import times
 from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold

@@ -2,7 +2,7 @@
 
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.least_squares import Factor, least_squares
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.results import Outcome
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate
 from sparsesweep.solvers.thresholding.loop import CONVERGED, ROUNDING, Task, measure

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import (
     WIDTH,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import inlined
 from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, padded, splat, store
 from sparsesweep.solvers.thresholding.descent import Descent, Guard, coast

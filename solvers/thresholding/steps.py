@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.common.arrays import Floats
+from sparsesweep.solvers.problem import Matrix
 
 Step = Annotated[float, Field(gt=0)] | Literal["adaptive", "spectral"]
 

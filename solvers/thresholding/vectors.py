@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsesweep.solvers.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.jit import inlined, part
 from sparsesweep.solvers.lanes import (
     WIDTH,

@@ -19,7 +19,7 @@ import xarray as xr
 from faults.bench import SCRIPTED, Bench
 from faults.children import scheduler, wait_until
 from sparsesweep.pipeline import open_sweep, run, survey, verify
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 
 START = {"n": [12], "sigma2": [0.1], "seeds": 9, "seeds_per_chunk": 4, "metrics": ["l2_error"]}
 EXTENSIONS = {"seeds": 15, "n": [10, 12], "sigma2": [0.3, 0.1], "solvers": ["omp", SCRIPTED]}

@@ -49,7 +49,7 @@ def _in_child(log, env, function, *arguments):
 
 
 def command_line(arguments, config):
-    from sparsesweep.workflows.cli import main
+    from sparsesweep.workflows.cli.main import main
 
     sys.argv = ["sparsesweep", *arguments]
     with dask.config.set(config):
@@ -58,7 +58,7 @@ def command_line(arguments, config):
 
 def worker(address, fault):
     if fault == "other version":
-        sys.modules["sparsesweep.pipeline.running.job"].code_fingerprint = lambda: "0ther"
+        sys.modules["sparsesweep.pipeline.execution.job"].code_fingerprint = lambda: "0ther"
     elif fault == "no sparsesweep":
         sys.modules.update(dict.fromkeys(name for name in sys.modules if "sparsesweep" in name))
     elif fault == "own disk":

@@ -4,9 +4,9 @@ import tempfile
 
 import sparsesweep.pipeline.cluster.existing
 import sparsesweep.pipeline.cluster.processes
-import sparsesweep.pipeline.running.forecast
-import sparsesweep.pipeline.running.remote
-import sparsesweep.workflows.cli  # noqa: F401
+import sparsesweep.pipeline.execution.forecast
+import sparsesweep.pipeline.execution.remote
+import sparsesweep.workflows.cli.main  # noqa: F401
 from faults.bench import SCRIPTED, Bench
 from sparsesweep.pipeline import run
 

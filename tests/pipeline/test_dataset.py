@@ -10,9 +10,9 @@ from sweeps import SMALL, sweep
 
 from sparsesweep.pipeline import open_sweep
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers import InputError
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.results import Outcome
 
 
 def test_plain_xarray_reads_the_same_values(tmp_path):

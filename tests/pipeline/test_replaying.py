@@ -12,7 +12,7 @@ from sparsesweep.pipeline.problems.designs import DESIGNS
 from sparsesweep.pipeline.problems.noise import NOISES
 from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.solvers import InputError, omp
-from sparsesweep.solvers.table import find_solver, solver_names
+from sparsesweep.solvers.api import find_solver, solver_names
 
 TALL = np.random.default_rng(0).standard_normal((50, 12)) * np.geomspace(0.2, 5, 12)
 FILE = {"design": "file", "matrix": TALL, "n": None, "d": None}

@@ -4,8 +4,8 @@ from enumeration import lower_bound_matrix, restricted_eigenvalues
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis import theory
-from sparsesweep.solvers.errors import InputError
 
 
 def test_kappa_tilde_matches_the_reference_table():

@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsesweep.solvers import InputError, iht, lasso
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.matrix import Matrix
-from sparsesweep.solvers.table import find_solver, solver_names
+from sparsesweep.solvers.api import find_solver, solver_names
+from sparsesweep.solvers.problem import Batch, Matrix
 
 GREEDY = ["omp", "ols", "fastcan"]
 #: These only ever take gradient steps, so conditioning limits how near they get.

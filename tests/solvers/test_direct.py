@@ -11,9 +11,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsesweep.solvers import InputError, fastcan, omp
-from sparsesweep.solvers.matrix import Matrix
-from sparsesweep.solvers.solver import solver
-from sparsesweep.solvers.table import find_solver
+from sparsesweep.solvers.api import find_solver, solver
+from sparsesweep.solvers.problem import Matrix
 
 
 def test_a_large_batch_is_solved_in_pieces_on_threads_with_the_same_result(monkeypatch):

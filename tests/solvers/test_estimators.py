@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from sparsesweep.solvers import InputError
+from sparsesweep.solvers.api import solver_names
 from sparsesweep.solvers.estimators import FastCanSelector, SparseRegressor
-from sparsesweep.solvers.table import solver_names
 
 
 @pytest.mark.parametrize(

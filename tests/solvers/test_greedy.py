@@ -13,9 +13,8 @@ from sklearn.datasets import load_diabetes, load_digits, load_linnerud
 from sklearn.linear_model import LinearRegression, orthogonal_mp
 
 from sparsesweep.solvers import InputError, fastcan, ols, omp
-from sparsesweep.solvers.batch import Batch
 from sparsesweep.solvers.greedy.rotation import BLOCK_ENTRIES
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.problem import Batch, Matrix
 
 greedy = pytest.mark.parametrize("solver", [omp, ols, fastcan], ids=lambda solver: solver.name)
 # (n, d, s, m): with and without a Gram matrix, looking ahead, and moving columns.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sparsesweep.solvers.table import find_solver, solver_names
+from sparsesweep.solvers.api import find_solver, solver_names
 
 S = 4
 

@@ -16,10 +16,10 @@ from scipy import stats
 from sweeps import SMALL, sweep
 from typer.testing import CliRunner
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import load_spec, open_sweep, summarize
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.workflows.cli import app
-from sparsesweep.workflows.commands.reading import selected
+from sparsesweep.workflows.cli.main import app
+from sparsesweep.workflows.cli.reading import selected
 
 HOSTILE = "=<script>document.title='run'</script>$\\x{$"
 SPEC = SMALL | {
@@ -99,7 +99,7 @@ def test_the_tolerance_for_success_is_chosen_when_asking(store):
 
 def test_a_cluster_gives_the_same_rows(store, tmp_path):
     (tmp_path / "c.yaml").write_text("one: {kind: processes, n_workers: 1}")
-    line = [sys.executable, "-c", "from sparsesweep.workflows.cli import main; main()"]
+    line = [sys.executable, "-c", "from sparsesweep.workflows.cli.main import main; main()"]
     line += ["query", store, "s_hat", "--cluster", "one", "--cluster-file", tmp_path / "c.yaml"]
     assert subprocess.check_output(line, text=True) == call("query", store, "s_hat")
 
@@ -112,7 +112,7 @@ def test_the_named_cluster_does_the_reading(store, tmp_path):
 
 
 def test_a_query_loads_neither_numba_nor_matplotlib(store):
-    code = "import sys; from sparsesweep.workflows.cli import app\n"
+    code = "import sys; from sparsesweep.workflows.cli.main import app\n"
     code += "app(sys.argv[1:], standalone_mode=False)\n"
     code += "assert not {'numba', 'matplotlib'} & set(sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code, "query", store, "s_hat"])

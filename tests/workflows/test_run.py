@@ -94,7 +94,7 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(tmp_path):
 
 
 def test_a_signal_after_the_command_has_ended_gives_no_traceback():
-    script = "import signal; from sparsesweep.workflows.cli import main\n"
+    script = "import signal; from sparsesweep.workflows.cli.main import main\n"
     script += "try: main()\nfinally: signal.raise_signal(signal.SIGINT)"
     ended = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True)
     assert (ended.returncode, ended.stderr) == (130, b"")

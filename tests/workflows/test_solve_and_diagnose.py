@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes, load_linnerud
 from sklearn.linear_model import LinearRegression, orthogonal_mp
 
-from sparsesweep.workflows.cli import main
+from sparsesweep.workflows.cli.main import main
 
 
 @pytest.fixture

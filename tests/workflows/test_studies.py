@@ -6,9 +6,9 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import load_spec, open_sweep
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.workflows.cli import app
+from sparsesweep.workflows.cli.main import app
 from sparsesweep.workflows.report.findings import Verdict
 from sparsesweep.workflows.studies import figure1, table, verdicts
 from sparsesweep.workflows.studies.study import Sweep

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from sparsesweep.pipeline import plot, read_failures, survey
 from sparsesweep.pipeline.analysis.plots.style import save
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 
 _MAIN_METRICS = ("s_hat", "recovered", "success", "prediction_error")
 _MOST_FAILURES = 50

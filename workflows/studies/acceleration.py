@@ -7,10 +7,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from sparsesweep import solvers
+from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline import difference, summarize
 from sparsesweep.pipeline.analysis.plots import marks, style
-from sparsesweep.solvers.arrays import Floats
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.results import Outcome
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies.study import Drawing, Study, Sweep, Sweeps
 from sparsesweep.workflows.studies.verdicts import always, below, interval, judge, share, tally

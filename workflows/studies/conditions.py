@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sparsesweep import pipeline, solvers
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies.study import Study, Sweep, Sweeps
 from sparsesweep.workflows.studies.verdicts import always, tally

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsesweep import solvers
-from sparsesweep.solvers.arrays import Floats
+from sparsesweep.common.arrays import Floats
 
 
 def solve(A: Floats, y: Floats, s: int, method: str, distortion: str) -> Floats:

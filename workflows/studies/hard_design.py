@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline import summarize
 from sparsesweep.pipeline.analysis.theory import kappa_tilde
-from sparsesweep.solvers.arrays import Floats
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies import rates
 from sparsesweep.workflows.studies.study import Sweep, Sweeps

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from scipy.linalg import subspace_angles
 
 from sparsesweep import solvers
+from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline import difference, summarize
 from sparsesweep.pipeline.analysis.plots import marks, style
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.solvers.arrays import Floats
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies import distort
 from sparsesweep.workflows.studies.study import Drawing, Study, Sweeps

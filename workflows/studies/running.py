@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline import load_spec, run
 from sparsesweep.pipeline.analysis.plots.style import paper_style, save
-from sparsesweep.pipeline.messages import say
-from sparsesweep.pipeline.status import Status
-from sparsesweep.solvers.errors import InputError, unknown
+from sparsesweep.pipeline.io.messages import say
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.workflows.report.content import Picture, Section, record
 from sparsesweep.workflows.report.page import write_page
 from sparsesweep.workflows.studies.study import Study, Sweep, Sweeps

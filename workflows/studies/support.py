@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sparsesweep.pipeline import quantiles, summarize, threshold
 from sparsesweep.pipeline.analysis.plots import marks, style
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.results import Outcome
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies.study import Drawing, Study, Sweeps
 from sparsesweep.workflows.studies.verdicts import bound, constants, interval, judge

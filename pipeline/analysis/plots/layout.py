@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 import xarray as xr
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.metrics.table import Metric
-from sparsesweep.solvers.errors import InputError
 
 #: Pairs of (x, y) that the field draws as a phase diagram.
 _PHASE_PLANES = [("delta", "rho"), ("n", "s_star"), ("delta", "s_star"), ("n", "rho")]

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 from synthetic import sweep
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import difference
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.solvers.results import Outcome
 
 
 def pair(count, **variables):

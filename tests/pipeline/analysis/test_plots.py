@@ -7,9 +7,9 @@ from matplotlib.collections import QuadMesh
 from matplotlib.contour import ContourSet
 from synthetic import sweep
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import plot, summarize
 from sparsesweep.pipeline.analysis.plots.style import save
-from sparsesweep.solvers.errors import InputError
 
 
 def drawn(figure, format="png"):

@@ -4,8 +4,8 @@ import xarray as xr
 from scipy import stats
 from synthetic import sweep, trials
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import quantiles
-from sparsesweep.solvers.errors import InputError
 
 
 @pytest.mark.parametrize("count", [3, 10, 37, 400])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.selection import parse_where, select
-from sparsesweep.solvers.errors import InputError
 
 LABELS = ["omp", "pht(swaps=1, tol=0.1)", "pht(swaps=2, tol=0.1)", "1e3", "a,b"]
 DS = xr.Dataset(

@@ -5,10 +5,10 @@ import xarray as xr
 from scipy import stats
 from synthetic import sweep, trials
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import select, summarize
-from sparsesweep.pipeline.status import Status
-from sparsesweep.solvers.errors import InputError
-from sparsesweep.solvers.outcome import Outcome
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.solvers.results import Outcome
 
 GRID = {"solver": ["a", "b"], "sigma2": [0.0, 1.0], "seed": np.arange(41), "s": [1, 2, 3]}
 

@@ -4,8 +4,8 @@ import xarray as xr
 from scipy import stats
 from synthetic import sweep
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import threshold
-from sparsesweep.solvers.errors import InputError
 
 
 def curve(grid, shares, seeds=100, **variables):

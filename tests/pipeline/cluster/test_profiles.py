@@ -9,7 +9,7 @@ from sparsesweep.pipeline.cluster import batch
 from sparsesweep.pipeline.cluster.connect import KINDS, connect, find_profile
 from sparsesweep.pipeline.cluster.profiles import BUILT_IN
 from sparsesweep.pipeline.cluster.scaling import take_scaling
-from sparsesweep.pipeline.documents import read_yaml
+from sparsesweep.pipeline.io.documents import read_yaml
 from sparsesweep.solvers import InputError
 
 SLURM = {"kind": "slurm", "cores": 4, "memory": "1GB"}

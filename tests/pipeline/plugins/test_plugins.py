@@ -13,8 +13,8 @@ from sklearn.linear_model import Lasso, OrthogonalMatchingPursuit
 from sweeps import SMALL, sweep
 
 from sparsesweep.pipeline import open_sweep, read_failures, replay, verify
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.plugins.loading import load_plugin
-from sparsesweep.pipeline.status import Status
 from sparsesweep.solvers import InputError, omp
 
 SOURCE = """import numpy as np

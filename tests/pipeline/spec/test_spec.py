@@ -10,7 +10,7 @@ from sweeps import SMALL, changed
 from sparsesweep.pipeline import load_spec, run
 from sparsesweep.pipeline.spec.export import spec_text
 from sparsesweep.solvers import InputError
-from sparsesweep.solvers.table import solver_names
+from sparsesweep.solvers.api import solver_names
 
 LOWER_BOUND = changed(SMALL, design="lower_bound", epsilon=0.5)
 TEXT = """design: lower_bound

@@ -12,7 +12,7 @@ import pytest
 from faults.bench import files
 from sweeps import sweep
 
-from sparsesweep.pipeline.status import Status
+from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.store.cells import ATTEMPTS, Results, read_attempts, write_cell
 from sparsesweep.pipeline.store.claim import claim
 from sparsesweep.pipeline.store.folder import SCRATCH, Folder

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from penalised_problems import correlated, decoys
 
 from sparsesweep.solvers import dantzig, lasso, log_sum, mcp, scad
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.problem import Batch, Matrix
 
 pytestmark = pytest.mark.parametrize(
     "solver", [lasso, dantzig, scad, mcp, log_sum], ids=lambda solver: solver.name

@@ -7,10 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_thresholding import RULES, decoy_design, random_design, sparse_signals
 
-from sparsesweep.solvers import InputError, iht, matrix, pht
-from sparsesweep.solvers.batch import Batch
-from sparsesweep.solvers.matrix import Matrix
-from sparsesweep.solvers.table import find_solver
+from sparsesweep.solvers import InputError, iht, pht, problem
+from sparsesweep.solvers.api import find_solver
+from sparsesweep.solvers.problem import Batch, Matrix
 
 LEVELS = np.array([0, 2, 5, 9, 12])
 
@@ -47,7 +46,7 @@ def test_a_run_is_the_same_to_the_bit_whatever_runs_beside_it(solver):
 def test_without_a_gram_matrix(solver, order, monkeypatch):
     A, _, Y = problems(40, 90)
     expected = solver(A, Y, 9)
-    monkeypatch.setattr(matrix, "GRAM_ENTRIES", 0)
+    monkeypatch.setattr(problem, "GRAM_ENTRIES", 0)
     assert Matrix(A).columns(1e9).gram.size == 0
     fit = solver(np.asarray(A, order=order), Y, 9)
     assert_allclose(fit.coef, expected.coef, atol=1e-9)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from plain_thresholding import RULES, decoy_design, iterates, random_design, sparse_signals
 
 from sparsesweep.solvers import iht
-from sparsesweep.solvers.table import find_solver
+from sparsesweep.solvers.api import find_solver
 
 VARIANTS = [(name, {}) for name in RULES] + [
     ("iht", {"step": 0.05}),

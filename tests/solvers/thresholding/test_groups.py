@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from plain_thresholding import decoy_design, random_design
 
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.problem import Matrix
 from sparsesweep.solvers.thresholding.groups import find_groups
 
 

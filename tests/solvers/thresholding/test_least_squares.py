@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sparsesweep.solvers.least_squares import Factor, least_squares
-from sparsesweep.solvers.matrix import Matrix
+from sparsesweep.solvers.problem import Matrix
 
 
 @pytest.fixture(params=["gram", "C", "F"])

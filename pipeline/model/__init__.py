@@ -1,0 +1,1 @@
+"""A sweep as plain data. It names code, but holds none."""

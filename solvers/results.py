@@ -1,0 +1,90 @@
+"""What comes out of a solver: a sparse path for sweeps, and a `Fit` for direct calls."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsesweep.common.arrays import Floats, Ints, padded
+
+if TYPE_CHECKING:
+    from sparsesweep.solvers.problem import Batch
+
+
+class Outcome(IntEnum):
+    """How a solver ended at one level. Stores hold these codes, so they never change."""
+
+    CONVERGED = 0
+    MAX_ITER = 1
+    DIVERGED = 2
+    EXHAUSTED = 3  #: no useful column was left
+    IMPOSSIBLE = 4  #: the level exceeds d at this grid point; set by sweeps, not by solvers
+
+
+#: On unit-norm columns, an entry under this share of the largest is residue, not support.
+RESIDUE = 1e-6
+
+
+class Estimates(NamedTuple):
+    """The arrays that a kernel fills, for m problems and L levels.
+
+    The estimate at ``[t, l]`` has ``size[t, l]`` entries; the rest of its row is undefined. On a
+    nested path all levels share one row of `column`, which is in order of selection.
+    """
+
+    column: Ints  #: (m, L, width), or (m, 1, width) if nested
+    coef: Floats  #: (m, L, width) on the working columns; width is padded to whole lanes
+    size: Ints  #: (m, L)
+    loss: Floats  #: (m, L) ‖Ax − y‖², or NaN; given only if right to about 1e-13·‖y‖²
+    iterations: Ints  #: (m, L)
+    outcome: NDArray[np.int8]  #: (m, L) an `Outcome`
+
+
+@dataclass(frozen=True)
+class Path:
+    """Estimates, and how to read them.
+
+    The support of a `nested` path is every column picked. Otherwise it leaves out `RESIDUE`.
+    """
+
+    estimates: Estimates
+    scale: Floats  #: (d,) ``coef * scale[column]`` is in the scale of the A given
+    nested: bool = False
+    #: Further fields of `Fit` (such as ``losses``), each with a row of levels for each problem.
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, batch: "Batch", levels: Ints, width: int, *, nested: bool = False) -> "Path":
+        """Empty estimates with room for `width` entries each."""
+        shape = len(batch), len(levels)
+        width = padded(width)
+        estimates = Estimates(
+            column=np.empty((shape[0], 1 if nested else shape[1], width), np.int64),
+            coef=np.empty((*shape, width)),
+            size=np.zeros(shape, np.int64),
+            loss=np.full(shape, np.nan),
+            iterations=np.zeros(shape, np.int64),
+            outcome=np.zeros(shape, np.int8),
+        )
+        return cls(estimates, batch.matrix.scale, nested)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """An estimate of x in ``y ≈ A x``.
+
+    For a 2-D y, `coef` has a column for each problem and the other fields an item for each.
+    The targets of a multi-output problem share all fields but `coef` and `intercept`.
+    A fit that diverged has NaN coefficients and an empty support.
+    """
+
+    coef: Floats  #: (d,) or (d, m), in the scale of the A given
+    support: Any  #: column indices: in order of selection for greedy solvers, else ascending
+    outcome: Any  #: "converged", "max_iter", "diverged" or "exhausted"
+    iterations: Any
+    losses: Any = None  #: ‖Ax − y‖² after each iteration, if ``history=True`` was asked for
+    scores: Any = None  #: each pick's score (``fastcan``)
+    intercept: Any = 0.0  #: non-zero only for solvers that centre
+    penalty: Any = None  #: λ at the point returned (penalised solvers)

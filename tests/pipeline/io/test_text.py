@@ -1,0 +1,239 @@
+import gzip
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.io import named
+from sparsesweep.pipeline.io.matrix import NamedMatrix, read_matrix, read_targets
+
+VALUES = [[1.5, 2000.25, -3], [0.25, 5, 6], [7, -8.5, 9]]
+BODY = "1.5,2000.25,-3\n0.25,5,6\n7,-8.5,9\n"
+TABLE = "a,b,c\n" + BODY
+EUROPEAN = TABLE.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="A.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return save
+
+
+NAMED = {
+    "plain": TABLE,
+    "bom and crlf": "\ufeff" + TABLE.replace("\n", "\r\n"),
+    "old mac": TABLE.replace("\n", "\r"),
+    "tabs": TABLE.replace(",", "\t"),
+    "bars": TABLE.replace(",", "|"),
+    "aligned": TABLE.replace(",", "   "),
+    "spaces after commas": TABLE.replace(",", ", "),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "decimal commas and spaces": EUROPEAN.replace(";", " "),
+    "quoted decimal commas": 'a,b,c\n"1,5","2000,25",-3\n"0,25",5,6\n7,"-8,5",9\n',
+    "thousands commas": TABLE.replace("2000.25", '"2,000.25"'),
+    "thousands points": EUROPEAN.replace("2000", "2.000"),
+    "thousands spaces": EUROPEAN.replace("2000", "2\u00a0000"),
+    "typographic minus": TABLE.replace("-", "−"),
+    "sep line": "sep=;\n" + EUROPEAN,
+    "title": "Results for 2024,,\n,,\n" + TABLE,
+    "export details": "Exported,2024-01-02\nRows,3\n\n" + TABLE,
+    "comments": "# made by a, b, c and d\n" + TABLE + "# end\n",
+    "empty rows": "\n" + TABLE.replace("6\n", "6\n,,\n  \n\n") + ",,\n",
+    "trailing separators": TABLE.replace("\n", ",\n"),
+    "table at B3": "Title,,,\n,,,\n" + "".join(f",{line}\n" for line in TABLE.split()),
+    "savetxt": "# a,b,c\n" + BODY,
+    "savetxt with spaces": "# " + TABLE.replace(",", " "),
+    "R write.csv": '"","a","b","c"\n"1",1.5,2000.25,-3\n"2",0.25,5,6\n"3",7,-8.5,9\n',
+    "R write.csv2": '"";"a";"b";"c"\n"1";1,5;2000,25;-3\n"2";0,25;5;6\n"3";7;-8,5;9\n',
+    "R write.table": '"a" "b" "c"\n"1" 1.5 2000.25 -3\n"2" 0.25 5 6\n"3" 7 -8.5 9\n',
+    "named labels": "gene,a,b,c\nx 1,1.5,2000.25,-3\n#2,0.25,5,6\nz,7,-8.5,9\n",
+}
+
+
+@pytest.mark.parametrize("text", NAMED.values(), ids=NAMED)
+def test_every_spelling_gives_the_same_matrix(saved, text):
+    matrix = read_matrix(saved(text))
+    assert_array_equal(matrix.values, VALUES)
+    assert matrix.columns == ("a", "b", "c")
+
+
+@pytest.mark.parametrize("above", ["", "A title\n", "Title,,\n\n", "# one two\n"])
+def test_a_table_without_a_header_keeps_its_first_row(saved, above):
+    matrix = read_matrix(saved(above + BODY))
+    assert_array_equal(matrix.values, VALUES)
+    assert matrix.columns is None
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_what_pandas_writes_is_read_exactly_or_asked_about(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(3, 30), rng.choice([1, 2, 3, 12])
+    values = [rng.standard_normal((n, d)) * 10.0 ** rng.integers(-9, 9), rng.poisson(1, (n, d))]
+    frame = pd.DataFrame(values[rng.integers(2)])
+    if rng.integers(2):
+        frame.columns = [f"x, {j}" for j in range(d)]
+    if rng.integers(2):
+        frame.index = [f"row {i}" for i in range(n)]
+    sep, decimal = [",.", ";,", ";.", "\t.", "\t,", " ."][rng.integers(6)]
+    options = {"header": bool(rng.integers(2)), "index": bool(rng.integers(2)), "decimal": decimal}
+    frame.to_csv(tmp_path / "A.csv", sep=sep, **options)
+    assert_array_equal(read_matrix(tmp_path / "A.csv", **options).values, frame)
+    try:
+        found = read_matrix(tmp_path / "A.csv").values
+    except InputError as error:
+        found = str(error)
+    assert "; set `" in found if isinstance(found, str) else np.array_equal(found, frame)
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_the_numbered_header_of_pandas_is_not_data(tmp_path, index):
+    pd.DataFrame(VALUES, dtype=float).to_csv(tmp_path / "A.csv", index=index)
+    assert_array_equal(read_matrix(tmp_path / "A.csv").values, VALUES)
+
+
+def test_whatever_is_left_out_is_reported(saved):
+    matrix = read_matrix(saved("Title\n,a\nr,1.5\n\ns,2.5\n\n"))
+    assert matrix.rows == ("r", "s")
+    assert matrix.notes == (
+        "title on line 1",
+        "column names on line 2",
+        "row labels in column 1",
+        "no data on line 4",
+    )
+
+
+def test_truth_values_are_ones_and_zeros(saved):
+    assert_array_equal(read_matrix(saved("a,b\nTrue,2.5\nFALSE,1\n")).values, [[1, 2.5], [0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "readings"),
+    [
+        ("0,1,2\n5,3,4\n", "header", {True: [[5, 3, 4]], False: [[0, 1, 2], [5, 3, 4]]}),
+        ("name,2019,2020\nr,5,3\n", "header", {True: [[5, 3]]}),
+        ("a,b,7\n1,5,3\n", "header", {True: [[1, 5, 3]]}),
+        ("1.5,2,3,4,5,6,7,8\n" + "1," * 7 + "1\n", "header", {True: [[1] * 8]}),
+        ("t,a\n1,5\n2,3\n3,4\n", "index", {True: [[5], [3], [4]], False: [[1, 5], [2, 3], [3, 4]]}),
+        ("id,a\n71,5\n12,3\n", "index", {True: [[5], [3]], False: [[71, 5], [12, 3]]}),
+        ("sex,a\nf,5\nm,3\nf,4\n", "index", {True: [[5], [3], [4]]}),
+        ("1,5\n-2,25\n", "decimal", {",": [[1.5], [-2.25]], ".": [[1, 5], [-2, 25]]}),
+        ("1 234,5\n2,5\n3,5\n", "decimal", {",": [[1234.5], [2.5], [3.5]]}),
+        ("2,7\n" + "0.5,1.5\n" * 3, "header", {True: [[0.5, 1.5]] * 3}),
+        ("".join(f"{7 * i % 10},0.5\n" for i in range(10)), "index", {True: [[0.5]] * 10}),
+        ("y\nabout 1\n2.5\n", "skip", {2: [[2.5]]}),
+        ("y\n1,5\n3\n", "decimal", {",": [[1.5], [3]]}),
+        ("a\tb\n1,234\t5\n", "decimal", {",": [[1.234, 5]], ".": [[1234, 5]]}),
+        ("a;b\n1.234;5\n", "decimal", {",": [[1234, 5]], ".": [[1.234, 5]]}),
+        ("a;b\n1.234;5,5\n", "decimal", {",": [[1234, 5.5]]}),
+        ("a,b,c\nkg,m,s\n" + BODY, "skip", {1: VALUES, 2: VALUES}),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(saved, text, option, readings):
+    with pytest.raises(InputError, match=f"A.csv: (line|column) .*set `{option}`"):
+        read_matrix(saved(text))
+    for choice, expected in readings.items():
+        assert_array_equal(read_matrix(saved(text), **{option: choice}).values, expected)
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "nan", "inf", "1e999", "#DIV/0!", "abc", "5%", "1_0"])
+@pytest.mark.parametrize("header", ["", "a,b,c\n"])
+@pytest.mark.parametrize(("row", "column"), [(0, 0), (0, 1), (0, 2), (1, 0), (2, 2)])
+def test_a_bad_cell_is_never_read_or_dropped(saved, cell, header, row, column):
+    cells = [line.split(",") for line in BODY.split()]
+    cells[row][column] = cell
+    line = row + 1 + bool(header)
+    with pytest.raises(InputError, match=f"line {line}, column {column + 1}"):
+        read_matrix(saved(header + "\n".join(map(",".join, cells))))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("a,b,c\n", "no rows of numbers"),
+        (TABLE + "1,2\n", "line 5.* columns 1–2"),
+        (TABLE + "1,2,3,4\n", "line 5.* columns 1–4"),
+        (TABLE + "Source: a survey\n", "line 5, starting 'Source"),
+        (TABLE + TABLE, "line 5, column 1"),
+        ("a,b,c\nNA,NA,NA\n" + BODY, "line 2, column 1"),
+        ("a,b,c,d\n" + BODY.replace("\n", ",\n"), r"line 2, column 4 \('d'\) is empty"),
+        ("gene,a,b\nr,,2\ns,3,4\nt,5,6\n", r"line 2, column 2 \('a'\) is empty"),
+        ("a,,c\n" + BODY, "line 1 .*column 2 is empty"),
+        ("a;b\n1.5;2,5\n", "line 2, column 2 .*decimal mark"),
+        ('y\n1.5\n""\n2.5\n', "line 3 is an empty cell"),
+        ("1.O\n1.5\n2.5\n", "line 1"),
+        (",a\nr,1\ns,2\nTotal,3\n", "line 4 .*summary"),
+        (",Unnamed: 0,a\n0,0,1.5\n1,1,2.5\n", "column 2 .*labels"),
+        (",index,a\n0,748,1.5\n1,152,2.5\n", "column 2 .*labels"),
+        ("a,sample_id\n1.5,748\n2.5,152\n", "column 2 .*labels"),
+        ("patient,a\n" + "".join(f"{k**3},0.5\n" for k in range(10)), "column 1 .*`index`"),
+        (TABLE.encode("utf-16"), "not UTF-8"),
+        (TABLE.encode("utf-16-le"), "not UTF-8"),
+        (TABLE.replace("a", "é").encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_a_faulty_file_gets_its_cause(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_matrix(saved(text))
+
+
+def test_a_fault_far_down_is_placed_exactly(saved):
+    with pytest.raises(InputError, match=r"line 30003, column 2 \('b'\) holds 'x'"):
+        read_matrix(saved("junk,1,2\n" + "a,b,c\n" + BODY * 10_000 + "1,x,3\n"), skip=1)
+
+
+def test_suffixes_in_capitals_and_compressed_text(saved):
+    assert_array_equal(read_matrix(saved(gzip.compress(TABLE.encode()), "A.CSV.GZ")).values, VALUES)
+
+
+def test_memory_stays_near_the_size_of_the_matrix(saved):
+    path = saved((",".join(["0.5"] * 20) + "\n") * 40_000)
+    tracemalloc.start()
+    values = read_matrix(path).values
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * values.nbytes
+
+
+@pytest.mark.parametrize(("limit", "message"), [(1000, "half of the table"), (20_000, "down to")])
+def test_a_table_past_the_limit_is_refused(saved, monkeypatch, limit, message):
+    monkeypatch.setattr(named, "MAX_ENTRIES", limit)
+    with pytest.raises(InputError, match=message):
+        read_matrix(saved(BODY * 3000))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0\n2.5\n1\n",
+        "0\n0\n2.5\n1\n",
+        "0,2.5,1\n",
+        "Title\n\ny\n0\n  \n2.5\n1\n",
+        '"x"\n"1" 0\n"2" 2.5\n"3" 1\n',
+    ],
+)
+def test_the_matrix_settles_the_shape_of_y(saved, text):
+    y = read_targets(saved(text), NamedMatrix(np.eye(3)))
+    assert_array_equal(y.values, [[0], [2.5], [1]])
+
+
+def test_y_must_match_the_matrix_row_for_row(saved):
+    A = read_matrix(saved(",a,b\nr,1,5\ns,3,2\n"))
+    with pytest.raises(InputError, match="another order"):
+        read_targets(saved(",y\ns,1\nr,2\n"), A)
+    with pytest.raises(InputError, match="'s' has moved"):
+        read_targets(saved(",y\ns,1\nt,2\n"), A)
+    with pytest.raises(InputError, match=r"has 3 rows.* the matrix has 2"):
+        read_targets(saved("1\n2\n3\n"), A)
+
+
+def test_rows_numbered_by_pandas_go_with_those_numbered_by_r(saved):
+    A = read_matrix(saved(",a,b\n0,1.5,5\n1,3,2\n"))
+    assert_array_equal(read_targets(saved('"","y"\n"1",7.5\n"2",8\n'), A).values, [[7.5], [8]])

@@ -1,0 +1,34 @@
+"""``sparsesweep replay``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sparsesweep.workflows.cli.options import SpecOfStore, Store
+
+
+def replay(
+    store: Store,
+    out: Annotated[Path, typer.Option(metavar="FILE.npz", help="Gets A, y, x and estimates.")],
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="The seed, and each swept parameter."),
+    ] = None,
+    spec: SpecOfStore = None,
+) -> None:
+    """Rebuild the dense problem of one trial, with the solvers' estimates."""
+    import numpy as np
+
+    from sparsesweep.common.errors import InputError
+    from sparsesweep.pipeline import replaying
+    from sparsesweep.pipeline.analysis.selection import parse_where
+    from sparsesweep.pipeline.io.messages import say
+
+    if out.suffix.lower() != ".npz":
+        raise InputError(f"--out must end in .npz, not {out.name!r}")
+    arrays = replaying.replay(store, spec, **parse_where(where or []))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+    say(f"{out}: " + ", ".join(f"{name} {array.shape}" for name, array in arrays.items()))

@@ -1,0 +1,37 @@
+"""``sparsesweep verify``."""
+
+from typing import Annotated
+
+import typer
+
+from sparsesweep.workflows.cli.options import Cluster, ClusterFile, SpecOfStore, Store, Workers
+from sparsesweep.workflows.cli.run import where_to_run
+
+
+def verify(
+    store: Store,
+    repair: Annotated[bool, typer.Option("--repair", help="Recompute what is damaged.")] = False,
+    spec: SpecOfStore = None,
+    cluster: Cluster = None,
+    cluster_file: ClusterFile = None,
+    workers: Workers = None,
+) -> None:
+    """Find missing, truncated and corrupt chunks. The exit status is 1 if any remain."""
+    from sparsesweep.pipeline import verifying
+
+    if repair:
+        damage, tally = verifying.repair(store, spec, where_to_run(cluster, cluster_file, workers))
+    else:
+        damage = verifying.verify(store)
+    for fault in damage.faults:
+        print(fault)
+    if damage.unwritten:
+        print(f"status is missing for {damage.unwritten:,} chunks: deleted, or not computed yet")
+    if not damage:
+        print(f"ok: all {damage.checked:,} chunks of every variable are sound")
+    elif repair and not tally.failed:
+        print("repaired")
+    else:
+        state = "damaged" if damage.faults else "incomplete, but what is stored is sound"
+        print("some trials failed again" if repair else f"{state}: --repair computes these")
+        raise typer.Exit(1)
