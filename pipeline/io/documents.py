@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode
+from ruamel.yaml.resolver import VersionedResolver
 
 from sparsesweep.common.errors import InputError, unknown
 
@@ -17,8 +19,31 @@ MAX_ITEMS = 1_000_000
 Model = TypeVar("Model", bound=BaseModel)
 
 
+class _Resolver(VersionedResolver):
+    """YAML 1.2, with 1.1's words for truth: as text, `debias: no` would count as true.
+
+    1.1's `y` and `n` stay names, and so does every key.
+    """
+
+    def descend_resolver(self, current_node: Any, current_index: Any) -> None:
+        self._at_key = isinstance(current_node, MappingNode) and current_index is None
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        unquoted = kind is ScalarNode and implicit[0] and not self._at_key
+        if unquoted and value.lower() in ("yes", "no", "on", "off"):
+            value = "true"  # gives the tag, whose constructor knows the word itself
+        return super().resolve(kind, value, implicit)
+
+
+def parse_yaml(text: str | bytes) -> Any:
+    """The value that `text` spells."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = _Resolver
+    return yaml.load(text)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The mapping in a YAML 1.2 file."""
+    """The mapping in a YAML file."""
     if not path.is_file():
         raise InputError(
             f"{path}: {'a folder, not a YAML file' if path.is_dir() else 'no such file'}"
@@ -26,7 +51,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
     try:
-        document = YAML(typ="safe", pure=True).load(path.read_bytes())
+        document = parse_yaml(path.read_bytes())
     except RecursionError:
         raise InputError(f"{path} is nested deeper than {MAX_DEPTH} levels") from None
     except (YAMLError, ValueError) as error:
