@@ -6,8 +6,9 @@ import xarray as xr
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.fold import Block, coarsened, fold
-from sparsesweep.pipeline.metrics.table import METRICS, Metric, find_metric
+from sparsesweep.pipeline.metrics.table import METRICS, find_metric
 from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.model.variable import Variable
 from sparsesweep.solvers.results import Outcome
 
 #: The trials that an average must not hide. The first three are in its `count`; the rest are not.
@@ -17,7 +18,7 @@ _STATISTICS = ("count", "mean", "scatter", *TALLIES)
 _RESERVED = {*_STATISTICS, "std", "median", "value", "quantile", "threshold", "column", "group"}
 
 
-def measurable(ds: xr.Dataset, name: str) -> Metric:
+def measurable(ds: xr.Dataset, name: str) -> Variable:
     """The metric `name`, if `ds` has it and it is a number."""
     metric = find_metric(name)
     if metric.kind == "code":
@@ -36,7 +37,7 @@ def reducible(ds: xr.Dataset) -> xr.Dataset:
     return ds if "seed" in ds.dims else ds.expand_dims("seed")
 
 
-def trials_of(ds: xr.Dataset, metric: Metric) -> xr.Dataset:
+def trials_of(ds: xr.Dataset, metric: Variable) -> xr.Dataset:
     """Just what a reduction of `metric` reads, in chunks of a useful size."""
     needed = {metric.name, "status", "outcome", "s_hat"}
     return coarsened(reducible(ds.drop_vars(set(ds.data_vars) - needed)))
@@ -47,7 +48,7 @@ def unreserved(name: str) -> str:
     return f"option_{name}" if name in _RESERVED else name
 
 
-def trial_inputs(ds: xr.Dataset, metric: Metric) -> dict[str, xr.DataArray]:
+def trial_inputs(ds: xr.Dataset, metric: Variable) -> dict[str, xr.DataArray]:
     """What `counted` reads, and the metric as `values`."""
     inputs = {"values": ds[metric.name], "status": ds["status"]}
     if metric.per == "level" and "outcome" in ds:
@@ -61,7 +62,7 @@ def counted(status: Block, outcome: Block | None = None) -> Block:
     return done if outcome is None else done & (outcome != Outcome.IMPOSSIBLE.value)
 
 
-def moments(ds: xr.Dataset, metric: Metric) -> xr.DataArray:
+def moments(ds: xr.Dataset, metric: Variable) -> xr.DataArray:
     """The statistics of `metric` along a dimension ``statistic``, lazily; see `unpack`."""
     inputs = trial_inputs(ds, metric)
     if "s_hat" in ds:
@@ -72,7 +73,7 @@ def moments(ds: xr.Dataset, metric: Metric) -> xr.DataArray:
     return result.drop_vars(["seed", *["s"] * (metric.per == "trial")], errors="ignore")
 
 
-def unpack(ds: xr.Dataset, metric: Metric, statistics: xr.DataArray) -> xr.Dataset:
+def unpack(ds: xr.Dataset, metric: Variable, statistics: xr.DataArray) -> xr.Dataset:
     """Computed `moments` as `count`, `mean`, `std` and the tallies that `ds` can give."""
     found = statistics.assign_coords(statistic=list(_STATISTICS)).to_dataset("statistic")
     count = found["count"].astype(np.int64)

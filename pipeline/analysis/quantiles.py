@@ -17,7 +17,7 @@ from sparsesweep.pipeline.analysis.moments import (
     trials_of,
     unpack,
 )
-from sparsesweep.pipeline.metrics.table import Metric
+from sparsesweep.pipeline.model.variable import Variable
 
 #: Values that one task sorts. A grid point that holds more is read a few levels at a time.
 SORTED_AT_ONCE = 8_000_000
@@ -48,7 +48,7 @@ def quantiles(
     return result.assign_attrs(metric=found.name, confidence=confidence)
 
 
-def _of_slab(ds: xr.Dataset, metric: Metric, shares: Block, confidence: float) -> xr.Dataset:
+def _of_slab(ds: xr.Dataset, metric: Variable, shares: Block, confidence: float) -> xr.Dataset:
     statistics = moments(ds, metric)
     ranked = order_statistics(ds, metric, shares, confidence)
     both = xr.Dataset({"statistics": statistics, "ranked": ranked.variable}).compute()
@@ -57,7 +57,7 @@ def _of_slab(ds: xr.Dataset, metric: Metric, shares: Block, confidence: float) -
 
 
 def order_statistics(
-    ds: xr.Dataset, metric: Metric, shares: Block, confidence: float
+    ds: xr.Dataset, metric: Variable, shares: Block, confidence: float
 ) -> xr.DataArray:
     """Lazily, each ``quantile`` and the ends of its interval, along ``column``."""
     inputs = [array.chunk(seed=-1) for array in trial_inputs(ds, metric).values()]

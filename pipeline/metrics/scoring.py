@@ -38,6 +38,19 @@ def score(
     count_hits(found, path.nested, path.scale / matrix.scale, support, levels, hits, sizes, s_hat)
     if "signal_norm" in out:
         out["signal_norm"][:] = np.sqrt(squared_norms(tile.x[part]))
+    if "top_positives" in out:
+        out["top_positives"][:, :count] = hits[:, :count]
+    x = tile.x[part]
+    if "signal_peak" in out:
+        out["signal_peak"][:] = np.abs(x).max(axis=1)
+    if "signal_power" in out:
+        out["signal_power"][:] = squared_norms(x @ matrix.A.T) / tile.at.sizes.n
+    if "response_power" in out:
+        out["response_power"][:] = tile.batch.energy[part] / tile.at.sizes.n
+    if "signal_variance" in out:
+        lags = np.minimum(np.abs(support[:, :, None] - support[:, None]), len(band))
+        values = np.take_along_axis(x, support, axis=1)
+        out["signal_variance"][:] = np.einsum("ti,tij,tj->t", values, np.r_[band, 0][lags], values)
     if "noise_norm" in out:
         out["noise_norm"][:] = np.sqrt(tile.noise_energy[part])
     if "iterations" in out:

@@ -8,3 +8,4 @@ class Status(IntEnum):
     DONE = 1
     SKIPPED = 2  #: the grid point is impossible
     FAILED = 3
+    UNASKED = 4  #: no run has asked for this seed at this point

@@ -103,7 +103,9 @@ def _levels(given: Any) -> Any:
 def _variables(given: Any, design: str) -> list[str]:
     known = DESIGNS[design].known_covariance
     if given is None or given == "all":
-        return stored_for(name for name in METRICS if known or name != "population_risk")
+        return stored_for(
+            name for name in METRICS if known or name not in ("population_risk", "signal_variance")
+        )
     names = [str(name) for name in (given if is_list(given) else [given])]
     if not names:
         raise InputError("metrics is empty; leave it out to store them all")

@@ -11,7 +11,7 @@ from dask.layers import ArrayBlockIdDep
 from numpy.typing import NDArray
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.metrics.table import METRICS
+from sparsesweep.pipeline.metrics.table import METRICS, with_derived
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.spec.grid import Grid
 from sparsesweep.pipeline.store.chunks import DamageError
@@ -55,20 +55,10 @@ def as_dataset(
         for name, array in source.arrays(grid).items()
     }
     attrs = provenance(grid, manifest.versions) | {"success_tol": success_tol}
-    ds = _with_derived(xr.Dataset(variables, coords, attrs))
+    ds = with_derived(xr.Dataset(variables, coords, attrs))
     for name in map(str, ds.data_vars):
         ds.variables[name].attrs = METRICS[name].attributes()
     return ds
-
-
-def _with_derived(ds: xr.Dataset) -> xr.Dataset:
-    derived = {}
-    for metric in METRICS.values():
-        if metric.formula and all(source in ds for source in metric.sources):
-            values = metric.formula(ds)
-            known = ds[metric.sources[0]].notnull()
-            derived[metric.name] = values.where(known) if values.dtype == bool else values
-    return ds.assign(derived)
 
 
 class _Source:

@@ -19,7 +19,7 @@ from sparsesweep.pipeline.analysis.plots import marks, style
 from sparsesweep.pipeline.analysis.plots.layout import Layout, choose_layout, thin
 from sparsesweep.pipeline.analysis.quantiles import quantiles
 from sparsesweep.pipeline.analysis.summary import summarize
-from sparsesweep.pipeline.metrics.table import Metric
+from sparsesweep.pipeline.model.variable import Variable
 
 #: A panel, and the part of the result that it shows.
 Panels = list[tuple[Axes, xr.Dataset]]
@@ -119,7 +119,12 @@ def _shades(hues: Any) -> Any:
 
 
 def _label_curves(
-    panels: Panels, result: xr.Dataset, layout: Layout, metric: Metric, label: str, log: bool | None
+    panels: Panels,
+    result: xr.Dataset,
+    layout: Layout,
+    metric: Variable,
+    label: str,
+    log: bool | None,
 ) -> None:
     grid = result[layout.x].values
     for ax, _ in panels:
@@ -143,7 +148,7 @@ def _heat_maps(
     panels: Panels,
     result: xr.Dataset,
     layout: Layout,
-    metric: Metric,
+    metric: Variable,
     label: str,
     log: bool | None,
 ) -> None:
@@ -164,7 +169,7 @@ def _heat_maps(
     figure.colorbar(mesh, ax=[ax for ax, _ in panels], label=label, aspect=30)
 
 
-def _key(result: xr.Dataset, layout: Layout, metric: Metric) -> Iterator[str]:
+def _key(result: xr.Dataset, layout: Layout, metric: Variable) -> Iterator[str]:
     """What the marks that are in this picture mean."""
     values = marks.centre(result)
     if layout.y:

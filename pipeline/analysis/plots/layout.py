@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.metrics.table import Metric
+from sparsesweep.pipeline.model.variable import Variable
 
 #: Pairs of (x, y) that the field draws as a phase diagram.
 _PHASE_PLANES = [("delta", "rho"), ("n", "s_star"), ("delta", "s_star"), ("n", "rho")]
@@ -25,7 +25,7 @@ class Layout:
 
 
 def choose_layout(
-    data: xr.DataArray, metric: Metric, x: str | None, y: str | None, hue: str | None
+    data: xr.DataArray, metric: Variable, x: str | None, y: str | None, hue: str | None
 ) -> Layout:
     """Fill in the roles that the user left open, from the dimensions of `data`."""
     given = [name for name in (x, y, hue) if name]
