@@ -13,7 +13,7 @@ from sparsesweep.pipeline.execution.trials import Trials
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.plugins.loading import describe
 from sparsesweep.pipeline.problems.designs import is_fresh
-from sparsesweep.pipeline.problems.parameters import Point, parameter
+from sparsesweep.pipeline.model.parameters import Point, parameter
 from sparsesweep.pipeline.problems.tile import Tile, tile_seeds
 from sparsesweep.pipeline.spec.spec import why_skipped
 from sparsesweep.pipeline.store.cells import Results, read_attempts, write_cell

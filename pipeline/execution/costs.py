@@ -7,8 +7,8 @@ import numpy as np
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.problems.designs import Setting, is_fresh
-from sparsesweep.pipeline.problems.parameters import Point
-from sparsesweep.pipeline.spec.grid import Grid
+from sparsesweep.pipeline.model.parameters import Point
+from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.spec.spec import why_skipped
 from sparsesweep.pipeline.store.chunks import encoding
 from sparsesweep.pipeline.store.manifest import Form

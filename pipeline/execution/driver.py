@@ -17,7 +17,7 @@ from sparsesweep.pipeline.execution.progress import Progress, Tally
 from sparsesweep.pipeline.io.messages import say, size_text
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.plugins.loading import Plugin
-from sparsesweep.pipeline.spec.grid import Extent
+from sparsesweep.pipeline.model.grid import Extent
 from sparsesweep.pipeline.spec.spec import Spec
 from sparsesweep.pipeline.store.barren import clear_redefined, redefined
 from sparsesweep.pipeline.store.chunks import DamageError, decode, stored_bytes

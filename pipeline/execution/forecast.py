@@ -11,8 +11,8 @@ from sparsesweep.pipeline.execution.costs import sample_points
 from sparsesweep.pipeline.execution.driver import disk_needed, manifest_for, plan_for
 from sparsesweep.pipeline.execution.job import Job, one_blas_thread
 from sparsesweep.pipeline.execution.plan import BLOCK_SECONDS, FILE_SECONDS
-from sparsesweep.pipeline.problems.parameters import Point
-from sparsesweep.pipeline.spec.grid import Grid
+from sparsesweep.pipeline.model.parameters import Point
+from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.spec.spec import Spec
 from sparsesweep.pipeline.store.folder import Folder
 

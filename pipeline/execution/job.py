@@ -17,7 +17,7 @@ from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.plugins.loading import Plugin, pack
 from sparsesweep.pipeline.problems.designs import Setting, is_fresh
 from sparsesweep.pipeline.problems.frame import Frame
-from sparsesweep.pipeline.problems.parameters import Point, parameter
+from sparsesweep.pipeline.model.parameters import Point, parameter
 from sparsesweep.pipeline.problems.streams import draws_fingerprint
 from sparsesweep.pipeline.problems.tile import draw_frame
 from sparsesweep.pipeline.store.claim import require_claim

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sparsesweep.pipeline.execution.block import Block, Report, Task
 from sparsesweep.pipeline.execution.costs import cell_bytes, trial_seconds
-from sparsesweep.pipeline.problems.parameters import parameter
+from sparsesweep.pipeline.model.parameters import parameter
 from sparsesweep.pipeline.spec.spec import why_skipped
 from sparsesweep.pipeline.store.manifest import Cell, Manifest
 from sparsesweep.pipeline.store.survey import batches

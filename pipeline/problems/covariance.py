@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.pipeline.problems.parameters import Point
+from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.solvers.jit import kernel
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from sparsesweep.common.arrays import Floats, as_real, require_finite
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.problems.covariance import COVARIANCES
-from sparsesweep.pipeline.problems.family import Family, Sizes
+from sparsesweep.pipeline.model.grid import Family, Sizes
 from sparsesweep.pipeline.problems.frame import FactoredFrame, Frame
-from sparsesweep.pipeline.problems.parameters import PARAMETERS, Point
+from sparsesweep.pipeline.model.parameters import PARAMETERS, Point
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.pipeline.problems.designs import Setting, signs
-from sparsesweep.pipeline.problems.parameters import Point
+from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.pipeline.problems.streams import Stream, generator
 
 

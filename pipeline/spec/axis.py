@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.documents import lower_keys, validate
-from sparsesweep.pipeline.problems.parameters import Parameter
+from sparsesweep.pipeline.model.parameters import Parameter
 
 MAX_VALUES = 100_000
 

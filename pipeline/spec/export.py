@@ -5,8 +5,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from sparsesweep.pipeline.problems.parameters import PARAMETERS
-from sparsesweep.pipeline.spec.grid import Grid, Method
+from sparsesweep.pipeline.model.parameters import PARAMETERS
+from sparsesweep.pipeline.model.grid import Grid, Method
 
 
 def spec_text(grid: Grid) -> str:

@@ -18,9 +18,9 @@ from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.plugins.loading import Plugin, load_plugin
 from sparsesweep.pipeline.problems.covariance import COVARIANCES
 from sparsesweep.pipeline.problems.designs import DESIGNS
-from sparsesweep.pipeline.problems.family import Family, Source
+from sparsesweep.pipeline.model.grid import Family, Source
 from sparsesweep.pipeline.problems.noise import NOISES
-from sparsesweep.pipeline.problems.parameters import PARAMETERS, Parameter, parameter
+from sparsesweep.pipeline.model.parameters import PARAMETERS, Parameter, parameter
 from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.pipeline.spec.axis import is_list, is_number, is_range, read_axis
 from sparsesweep.pipeline.spec.methods import as_plain

@@ -12,10 +12,10 @@ from typing import Any
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.documents import lower_keys
 from sparsesweep.pipeline.plugins.loading import Plugin, load_plugin
-from sparsesweep.pipeline.problems.family import Source
-from sparsesweep.pipeline.problems.parameters import Parameter
+from sparsesweep.pipeline.model.grid import Source
+from sparsesweep.pipeline.model.parameters import Parameter
 from sparsesweep.pipeline.spec.axis import is_list, is_range, read_axis
-from sparsesweep.pipeline.spec.grid import Method
+from sparsesweep.pipeline.model.grid import Method
 from sparsesweep.solvers.api import find_solver
 
 MAX_SOLVERS = 1000

@@ -16,10 +16,10 @@ from sparsesweep.pipeline.io.documents import lower_keys, read_yaml, validate
 from sparsesweep.pipeline.metrics.table import METRICS, stored_for
 from sparsesweep.pipeline.plugins.loading import Plugin
 from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, obstacle
-from sparsesweep.pipeline.problems.parameters import PARAMETERS, Point, count
+from sparsesweep.pipeline.model.parameters import PARAMETERS, Point, count
 from sparsesweep.pipeline.spec.axis import is_list, is_number, read_axis, unquoted
 from sparsesweep.pipeline.spec.family import FamilyKeys, read_axes, read_family
-from sparsesweep.pipeline.spec.grid import Extent, Grid
+from sparsesweep.pipeline.model.grid import Extent, Grid
 from sparsesweep.pipeline.spec.methods import read_methods
 
 MAX_SEEDS = 10**8

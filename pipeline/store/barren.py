@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.spec.grid import Grid
+from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.store.cells import ATTEMPTS
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.extension import method_change

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.spec.axis import is_number
-from sparsesweep.pipeline.spec.grid import Grid
+from sparsesweep.pipeline.model.grid import Grid
 
 Coordinates = dict[str, tuple[tuple[str, ...], NDArray[Any]]]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.metrics.table import METRICS, with_derived
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.spec.grid import Grid
+from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.coordinates import coordinates, derived_sizes, dimensions
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder

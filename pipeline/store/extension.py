@@ -10,7 +10,7 @@ from typing import Any
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.problems.streams import draws_fingerprint
-from sparsesweep.pipeline.spec.grid import Grid, Method
+from sparsesweep.pipeline.model.grid import Grid, Method
 from sparsesweep.pipeline.store.folder import SIDE, Folder
 from sparsesweep.pipeline.store.manifest import ROOT, Manifest, find_manifest, named_cell
 

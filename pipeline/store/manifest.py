@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.problems.parameters import Point
+from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.pipeline.spec.export import spec_text
-from sparsesweep.pipeline.spec.grid import Extent, Grid
+from sparsesweep.pipeline.model.grid import Extent, Grid
 from sparsesweep.pipeline.store.folder import SIDE, Folder
 
 FORMAT_VERSION = 1

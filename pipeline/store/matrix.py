@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.pipeline.problems.family import Source
+from sparsesweep.pipeline.model.grid import Source
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.folder import SIDE, Folder
 

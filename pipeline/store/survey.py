@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Bools
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.spec.grid import Extent
+from sparsesweep.pipeline.model.grid import Extent
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.claim import describe_holder, holders
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder

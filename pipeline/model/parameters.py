@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-#: The value of each parameter at one grid point.
-Point = Mapping[str, float]
+#: The value on each axis at one grid point: a number, or the label of a component.
+Point = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,3 @@ PARAMETERS = {
         "Student t's degrees of freedom", "above 2", lambda v: v > 2, False, 3.0, False
     ),
 }
-_OWN = Parameter("an option of the user's design")
-
-
-def parameter(name: str) -> Parameter:
-    """The table's entry. Any other name is an option of a plug-in design."""
-    return PARAMETERS.get(name, _OWN)
