@@ -46,12 +46,13 @@ class Family(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True)
-    #: For each role that applies (design, covariance, signal, noise), its components by label.
+    #: For each role that applies (design, signal, noise and so on), its components by label.
     #: A role that the spec gave as a list is an axis of those labels.
     parts: dict[str, dict[str, Component]]
     matrix: MatrixFile | None = None
     fixed_matrix: bool = False
     support: tuple[int, ...] | Literal["first", "equispaced"] | None = None
+    validation: int = 0  #: further rows
     root_seed: int = 0
 
     def part(self, role: str, point: Point) -> Component | None:

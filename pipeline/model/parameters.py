@@ -1,4 +1,4 @@
-"""The numeric parameters of a problem. Each is an axis of the store."""
+"""The numeric parameters that every problem has. Its components add their own."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,46 +16,41 @@ class Parameter:
     whole: bool = False
     default: float | None = None
     #: Whether it changes the matrix. Points that agree on all of these share their matrices.
-    shapes_matrix: bool = True
+    shapes_matrix: bool = False
 
 
-def count(meaning: str, *, shapes_matrix: bool = True) -> Parameter:
+def count(meaning: str, *, least: int = 1, shapes_matrix: bool = False) -> Parameter:
     """A parameter that counts something."""
-    return Parameter(
-        meaning, "from 1 to 10^12", lambda v: 1 <= v <= 1e12, True, None, shapes_matrix
-    )
+    bounds = f"from {least} to 10^12"
+    return Parameter(meaning, bounds, lambda v: least <= v <= 1e12, True, None, shapes_matrix)
 
 
-def _positive(meaning: str, default: float | None = None, *, matrix: bool = False) -> Parameter:
+def positive(meaning: str, default: float | None = None, shapes_matrix: bool = False) -> Parameter:
     bounds = "from 1e-50 to 1e50"
-    return Parameter(meaning, bounds, lambda v: 1e-50 <= v <= 1e50, False, default, matrix)
+    return Parameter(meaning, bounds, lambda v: 1e-50 <= v <= 1e50, False, default, shapes_matrix)
 
 
 PARAMETERS = {
-    "n": count("rows of A"),
-    "delta": _positive("n/d", matrix=True),
-    "d": count("columns of A"),
-    "epsilon": Parameter(
-        "the decoys' share of their own direction", "in [0, 1]", lambda v: 0 <= v <= 1
-    ),
-    "correlation": Parameter("correlation between columns", "in (-1, 1)", lambda v: -1 < v < 1),
-    "condition": Parameter("condition number of Σ", "from 1 to 1e12", lambda v: 1 <= v <= 1e12),
-    "s_star": count("non-zeros of x̄", shapes_matrix=False),
-    "rho": _positive("s*/n"),
-    "amplitude": _positive("scale of x̄'s non-zeros", 1.0),
-    "decay": Parameter(
-        "ratio of each non-zero to the last", "in (0, 1]", lambda v: 0 < v <= 1, False, 0.8, False
-    ),
+    "n": count("rows of A", shapes_matrix=True),
+    "delta": positive("n/d", shapes_matrix=True),
+    "d": count("columns of A", shapes_matrix=True),
+    "s_star": count("non-zeros of x̄"),
+    "rho": positive("s*/n"),
     "sigma2": Parameter(
-        "variance of each noise entry",
-        "from 0 to 1e100",
-        lambda v: 0 <= v <= 1e100,
-        False,
-        0.0,
-        False,
+        "variance of each noise entry", "from 0 to 1e100", lambda v: 0 <= v <= 1e100, default=0.0
     ),
-    "snr": _positive("‖Ax̄‖²/(n·σ²)"),
-    "dof": Parameter(
-        "Student t's degrees of freedom", "above 2", lambda v: v > 2, False, 3.0, False
-    ),
+    "snr": positive("‖Ax̄‖²/(n·σ²)"),
+    "snr_db": Parameter("snr in decibels", "from -500 to 500", lambda v: abs(v) <= 500),
+    "population_snr": positive("x̄ᵀΣx̄/σ²"),
 }
+#: Each parameter that may be given in other terms, and those terms.
+ALTERNATIVES = {"n": ("delta",), "s_star": ("rho",), "sigma2": ("snr", "snr_db", "population_snr")}
+
+
+def noise_variance(point: Point, signal_power: Any, signal_variance: Any) -> Any:
+    """σ², from whichever parameter sets it, and from ‖Ax̄‖²/n or x̄ᵀΣx̄ if that is a ratio."""
+    if "sigma2" in point:
+        return point["sigma2"]
+    if "population_snr" in point:
+        return signal_variance / point["population_snr"]
+    return signal_power / (point["snr"] if "snr" in point else 10 ** (point["snr_db"] / 10))

@@ -1,1 +1,1 @@
-"""The user's own functions: loading them, telling when they change, and calling them."""
+"""The user's own functions, in any role: loading, shipping, identifying and calling them."""

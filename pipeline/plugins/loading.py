@@ -1,38 +1,98 @@
-"""Loading a user's function from ``file.py:function``, ``module:function`` or a callable."""
+"""A plug-in: the function that ``file.py:function``, ``module:function`` or a callable gives."""
 
+import ast
 import contextlib
 import hashlib
+import importlib
 import importlib.util
 import inspect
+import pickle
+import socket
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.plugins.fingerprint import Fingerprint, is_users_file, relevant_source
+from sparsesweep.pipeline.io.paths import user_path
+from sparsesweep.pipeline.plugins.identity import ObjectHash, source_hash
+from sparsesweep.pipeline.plugins.modules import Source, importing, is_users_file, run_file
 
-#: A function may change its own state as it runs (a cache, a counter), which is no edit.
+#: A callable may change its own state as it runs (a cache, a counter), which is no edit.
 #: This maps each hash reached in that way to the hash from before the run.
 _same_as: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plugin:
+    """It travels as text, which is run again wherever the function is first needed."""
+
     call: str
-    function: Callable[..., Any]
-    sha256: str
-    modules: frozenset[str]  #: the user's modules that it needs, which workers may lack
-    live: bool = False  #: whether it was passed as a callable, and so keeps its state
+    folder: str = ""  #: where its neighbours are looked for
+    file: Source | None = None  #: None for a function of an installed package, or of no file
+    package: str = ""  #: the one that `file` lies in
+    modules: dict[str, Source] = field(default_factory=dict)  #: the user's, which it imports
+    sha256: str = ""
+    #: If it was given as a callable, that object; on its way to a worker, its pickle.
+    live: Any = None
 
     @property
     def name(self) -> str:
         return self.call.rpartition(":")[2]
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Its text and that of its modules, by file name, for the record."""
+        if callable(self.live):
+            with contextlib.suppress(OSError, TypeError):
+                return {self.call: inspect.getsource(getattr(self.live, "func", self.live))}
+        own = {Path(self.file.path).name: self.file.text} if self.file else {}
+        return own | {f"{name}.py": source.text for name, source in self.modules.items()}
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        where = self.call.rpartition(":")[0]
+        try:
+            function: Callable[..., Any] = self.live if callable(self.live) else self._load(where)
+        except (Exception, SystemExit) as error:
+            host = f" on {socket.gethostname()}" if self.sha256 else ""
+            raise InputError(f"call: {where} failed to load{host}: {describe(error)}") from None
+        if not callable(function):
+            raise InputError(f"call: {where} has no function {self.name!r}")
+        return function
+
+    def _load(self, where: str) -> Any:
+        with importing(self.modules, self.folder):
+            if not self.file and not self.live:
+                spec = importlib.util.find_spec(where)
+                if not spec or where not in self.modules:
+                    return getattr(importlib.import_module(where), self.name, None)
+                self.file, self.package = self.modules.pop(where), spec.parent or ""
+            if self.file:
+                name = "plugin_" + hashlib.sha256(self.file.text.encode()).hexdigest()[:12]
+                module = run_file(self.file, name, self.package)
+                self._find_late_imports(self.file)
+        if self.live:
+            return pickle.loads(self.live)
+        sys.modules[name] = module  # for libraries that look a function's module up
+        return getattr(module, self.name, None)
+
+    def _find_late_imports(self, file: Source) -> None:
+        """Add to `modules` those that the file imports only inside its functions."""
+        for node in ast.walk(ast.parse(file.text)):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
+            for top in {name.partition(".")[0] for name in names} - sys.modules.keys():
+                importlib.util.find_spec(top)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "function"}
+        return state | {"live": _by_value(self.live)} if callable(self.live) else state
 
     def check_call(self, positional: int, options: Mapping[str, Any]) -> None:
         """Refuse options that the function does not take, before every trial fails on them."""
@@ -46,18 +106,8 @@ class Plugin:
 
     def note_state(self) -> None:
         """Record that the state which a run left behind is still this same plug-in."""
-        if self.live and (now := _from_callable(self.function).sha256) != self.sha256:
+        if callable(self.live) and (now := ObjectHash(self.live).sha256) != self.sha256:
             _same_as[now] = self.sha256
-
-
-def describe(error: BaseException) -> str:
-    """An exception in one line, with the last place in the user's code that it passed."""
-    if isinstance(error, InputError):
-        return str(error)
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    frames = [frame for frame in frames if is_users_file(frame.filename)] or frames
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return " ".join(f"{type(error).__name__}: {error}".split())[:1000] + place
 
 
 def load_plugin(call: Any, folder: Path) -> Plugin:
@@ -67,75 +117,54 @@ def load_plugin(call: Any, folder: Path) -> Plugin:
     where, _, name = str(call).rpartition(":")
     if not where or not name.isidentifier():
         raise InputError(f'call must be "file.py:function" or "module:function", not {call!r}')
-    is_file = where.endswith(".py")
-    file = folder / Path(where).expanduser()
-    if is_file and not file.is_file():
-        raise InputError(f"call: there is no file {file}")
-    with _importing_from(file.parent if is_file else folder):
+    plugin = Plugin(str(call), str(folder))
+    if where.endswith(".py"):
+        if not (file := user_path(where, folder)).is_file():
+            raise InputError(f"call: there is no file {file}")
         try:
-            module, text = _execute(file, "") if is_file else _import(where)
-        except (Exception, SystemExit) as error:
-            raise InputError(f"call: {where} failed to load: {describe(error)}") from None
-        if not callable(function := getattr(module, name, None)):
-            raise InputError(f"call: {where} has no function {name!r}")
-        fingerprint = Fingerprint(by_text=module.__name__)
-        fingerprint.add([name, relevant_source(text, name), function])
-    return Plugin(str(call), function, fingerprint.hexdigest(), frozenset(fingerprint.modules))
+            plugin.folder, plugin.file = str(file.parent), Source.read(file)
+        except (SyntaxError, UnicodeError) as error:
+            raise InputError(f"call: {where} failed to load: {error}") from None
+    _ = plugin.function
+    plugin.sha256 = source_hash(name if plugin.file else plugin.call, plugin.file, plugin.modules)
+    return plugin
 
 
 def _from_callable(function: Callable[..., Any]) -> Plugin:
-    fingerprint = Fingerprint()
-    fingerprint.add(function)
-    named = getattr(function, "func", function)
-    call = f"{getattr(named, '__module__', '')}:{getattr(named, '__name__', type(named).__name__)}"
-    sha256 = _same_as.get(fingerprint.hexdigest(), fingerprint.hexdigest())
-    return Plugin(call, function, sha256, frozenset(fingerprint.modules), live=True)
+    named, sha256 = getattr(function, "func", function), ObjectHash(function).sha256
+    home = str(getattr(named, "__module__", ""))
+    call = f"{home}:{getattr(named, '__name__', type(named).__name__)}"
+    plugin = Plugin(call, sha256=_same_as.get(sha256, sha256), live=function)
+    # Workers run its file too, for what that sets up; but a script would start its sweep again.
+    spec = getattr(sys.modules.get(home), "__spec__", None)
+    running = home == "__main__" or getattr(spec, "_initializing", False)
+    if spec and not running and is_users_file(spec.origin) and Path(spec.origin).is_file():
+        plugin.file, plugin.package = Source.read(spec.origin), spec.parent
+        plugin.folder = str(Path(spec.origin).parents[spec.parent.count(".") + bool(spec.parent)])
+        needed = {name: vars(sys.modules[name])["__file__"] for name in ObjectHash(function).modules}
+        plugin.modules = {name: Source.read(path) for name, path in needed.items() if name != home}
+    return plugin
 
 
-def _import(name: str) -> tuple[ModuleType, str]:
-    spec = importlib.util.find_spec(name)
-    if spec and is_users_file(spec.origin):
-        return _execute(Path(str(spec.origin)), spec.parent or "")
-    module = importlib.import_module(name)
-    return module, inspect.getsource(module) if str(spec and spec.origin).endswith(".py") else ""
-
-
-def _execute(file: Path, package: str) -> tuple[ModuleType, str]:
-    # Run the very text that is hashed: an imported or byte-compiled copy may be out of date.
-    text = importlib.util.decode_source(file.read_bytes())
-    module = ModuleType("plugin_" + hashlib.sha256(text.encode()).hexdigest()[:12])
-    module.__file__, module.__package__ = str(file), package
-    sys.modules[module.__name__] = module
-    exec(compile(text, file, "exec"), vars(module))
-    return module, text
-
-
-@contextlib.contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Let a plug-in import its neighbours, then forget them, so that edits to them are seen."""
-    before = set(sys.modules)
-    sys.path.insert(0, str(folder))
-    importlib.invalidate_caches()
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))
-        for name in sys.modules.keys() - before:
-            top = folder / name.partition(".")[0]
-            file = Path(getattr(sys.modules[name], "__file__", None) or "")
-            if is_users_file(str(file)) and top in (file.with_suffix(""), *file.parents):
-                del sys.modules[name]
-
-
-def pack(value: Any, plugins: Iterable[Plugin]) -> bytes:
-    """Pickle `value`, with the plug-ins' code inside it, for workers that lack their files."""
-    names = {name for plugin in plugins for name in plugin.modules} & sys.modules.keys()
-    modules = [sys.modules[name] for name in names - cloudpickle.list_registry_pickle_by_value()]
+def _by_value(function: Callable[..., Any]) -> bytes:
+    """A pickle with the user's code inside it, for workers that lack the files."""
+    names = ObjectHash(function).modules - cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as stack:
-        for module in modules:
+        for module in [sys.modules[name] for name in names]:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return bytes(cloudpickle.dumps(value))
+            return bytes(cloudpickle.dumps(function))
         except Exception as error:
             raise InputError(f"a plug-in cannot be sent to the workers: {error}") from None
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the last place in the user's code that it passed."""
+    if isinstance(error, InputError):
+        return str(error)
+    frames, ours = traceback.extract_tb(error.__traceback__)[1:], str(Path(__file__).parents[1])
+    users = [f for f in frames if is_users_file(f.filename) and not f.filename.startswith(ours)]
+    frames = users or frames
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:1000] + place

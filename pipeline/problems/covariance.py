@@ -1,23 +1,23 @@
 """Covariances Σ of Gaussian rows. Each has a unit diagonal, and Σᵢⱼ depends only on |i − j|."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.pipeline.model.parameters import Point
+from sparsesweep.pipeline.model.parameters import Parameter, Point
 from sparsesweep.solvers.jit import kernel
 
 
 @dataclass(frozen=True)
 class Covariance:
-    parameters: tuple[str, ...]
     #: (point, d) -> Σ's first row, which may stop where only zeros follow.
     band: Callable[[Point, int], Floats]
     #: (point, rows of N(0, I), which it may overwrite) -> rows of N(0, Σ).
     colour: Callable[[Point, Floats], Floats]
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
     definite: Callable[[Point, int], bool] = lambda _point, _d: True
 
 
@@ -48,23 +48,37 @@ def _filter(point: Point, rows: Floats) -> Floats:
     return np.fft.irfft(np.fft.rfft(rows) * np.sqrt(_spectrum(point, d)), d)
 
 
+_CORRELATION = {"correlation": Parameter("between columns", "in (-1, 1)", lambda v: -1 < v < 1)}
+_CONDITION = {"condition": Parameter("of Σ", "from 1 to 1e12", lambda v: 1 <= v <= 1e12)}
+
 COVARIANCES = {
-    "identity": Covariance((), lambda _point, _d: np.ones(1), lambda _point, rows: rows),
+    "identity": Covariance(lambda _point, _d: np.ones(1), lambda _point, rows: rows),
     "toeplitz": Covariance(
-        ("correlation",),
         lambda point, d: np.float_power(point["correlation"], np.arange(d)),
         lambda point, rows: _autoregress(rows, point["correlation"]),
+        _CORRELATION,
     ),
     "equicorrelated": Covariance(
-        ("correlation",),
         lambda point, d: np.where(np.arange(d) == 0, 1.0, point["correlation"]),
         _equicorrelate,
+        _CORRELATION,
         lambda point, d: 1 + (d - 1) * point["correlation"] > 0,
     ),
     "conditioned": Covariance(
-        ("condition",),
         lambda point, d: np.fft.irfft(_spectrum(point, d), d),
         _filter,
+        _CONDITION,
         lambda point, d: d > 1 or point["condition"] == 1,
     ),
 }
+
+
+def quadratic_form(band: Floats, x: Floats) -> Floats:
+    """xᵀΣx for each row of `x`, where Σ's first row is `band`."""
+    if len(band) == 1:
+        return np.asarray(np.vecdot(x, x))
+    # Σ is a corner of a circulant matrix, which the Fourier transform makes diagonal.
+    d = len(band)
+    spectrum = np.fft.rfft(np.concatenate([band, [0.0], band[:0:-1]])).real
+    spectrum[1:-1] *= 2
+    return np.maximum(np.vecdot(np.abs(np.fft.rfft(x, 2 * d)) ** 2, spectrum) / (2 * d), 0.0)

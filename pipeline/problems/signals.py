@@ -1,23 +1,25 @@
 """The table of signals x̄. A larger s* adds to the support and values of a smaller one."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.pipeline.problems.designs import Setting, signs
-from sparsesweep.pipeline.model.parameters import Point
-from sparsesweep.pipeline.problems.streams import Stream, generator
+from sparsesweep.common.arrays import Floats
+from sparsesweep.pipeline.model.parameters import Parameter, Point, positive
+from sparsesweep.pipeline.problems.streams import signs
+
+AMPLITUDE = {"amplitude": positive("scale of x̄'s non-zeros", 1.0)}
 
 
 @dataclass(frozen=True)
 class Signal:
     #: (rng, (s*, trials), point) -> non-zeros at amplitude 1, which broadcast to that shape.
     values: Callable[[np.random.Generator, tuple[int, int], Point], Floats]
-    parameters: tuple[str, ...] = ("amplitude",)
+    parameters: Mapping[str, Parameter] = field(default_factory=lambda: AMPLITUDE)
 
+
+_DECAY = Parameter("ratio of each non-zero to the last", "in (0, 1]", lambda v: 0 < v <= 1, False, 0.8)
 
 SIGNALS = {
     "rademacher": Signal(lambda rng, shape, _: signs(rng, shape)),
@@ -25,23 +27,6 @@ SIGNALS = {
     "gaussian": Signal(lambda rng, shape, _: rng.standard_normal(shape)),
     "decaying": Signal(
         lambda _rng, shape, point: np.float_power(point["decay"], np.arange(shape[0]))[:, None],
-        ("amplitude", "decay"),
+        AMPLITUDE | {"decay": _DECAY},
     ),
 }
-
-
-def draw_signals(at: Setting, seeds: range) -> tuple[Ints, Floats]:
-    """The supports (m, s*) and signals (m, d) of one tile."""
-    family, (_, d, s_star), m = at.family, at.sizes, len(seeds)
-    x = np.zeros((m, d))
-    if family.signal is None:  # M(ε) comes with its own
-        x[:, :s_star] = 1 / math.sqrt(s_star)
-        return np.arange(s_star)[None].repeat(m, axis=0), x
-    order = np.asarray(family.support or np.arange(d))[None].repeat(m, axis=0)
-    if not family.support:
-        generator(family.root_seed, Stream.SUPPORT, seeds.start).permuted(order, axis=1, out=order)
-    support = order[:, :s_star].copy()
-    rng = generator(family.root_seed, Stream.SIGNAL, seeds.start)
-    values = SIGNALS[family.signal].values(rng, (s_star, m), at.point)
-    x[np.arange(m), support.T] = at.point["amplitude"] * values
-    return support, x

@@ -19,6 +19,8 @@ class Stream(IntEnum):
     NOISE = 3
     OUTSIDE_NORM = 4  #: the size of the noise outside A's column space
     OUTSIDE_DIRECTION = 5
+    VALIDATION_MATRIX = 6
+    VALIDATION_NOISE = 7
 
 
 class _Key(ISeedSequence):
@@ -37,6 +39,11 @@ def generator(root_seed: int, stream: Stream, first_seed: int) -> np.random.Gene
     """The generator for the tile of seeds that starts at `first_seed`."""
     key: Any = _Key(root_seed, stream, first_seed)
     return np.random.Generator(np.random.SFC64(key))
+
+
+def signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    """Independent ±1."""
+    return np.copysign(1.0, rng.random(shape) - 0.5)
 
 
 def tile_length(width: int, most: int) -> int:

@@ -1,106 +1,116 @@
 """The problems of a few neighbouring seeds at one grid point."""
 
+from collections.abc import Collection
+from functools import cached_property
+
 import numpy as np
 
-from sparsesweep.common.arrays import Floats
-from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, is_fresh
-from sparsesweep.pipeline.problems.frame import Frame
-from sparsesweep.pipeline.problems.noise import NOISES
-from sparsesweep.pipeline.problems.signals import draw_signals
-from sparsesweep.pipeline.problems.streams import Stream, generator, tile_length
+from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.model.grid import Sizes
+from sparsesweep.pipeline.model.parameters import noise_variance
+from sparsesweep.pipeline.plugins.calling import as_finite, blaming
+from sparsesweep.pipeline.problems.covariance import quadratic_form
+from sparsesweep.pipeline.problems.setting import Seeds, Setting
+from sparsesweep.pipeline.problems.streams import Stream, tile_length
 from sparsesweep.solvers.problem import Batch, Matrix
-
-
-def draw_frame(at: Setting, seed: int) -> Frame:
-    """The matrix of `seed`. A fixed matrix is that of seed 0."""
-    fresh = is_fresh(at)
-    rng = generator(at.family.root_seed, Stream.MATRIX, seed if fresh else 0)
-    drawn = DESIGNS[at.family.design].draw(rng, at)
-    return drawn if isinstance(drawn, Frame) else Frame(Matrix(drawn, reused=not fresh))
-
-
-def _rotates(at: Setting, frame: Frame) -> bool:
-    return frame.shrinks and NOISES[at.family.noise].spherical
-
-
-def tile_seeds(at: Setting, frame: Frame, seed: int) -> range:
-    """The seeds that are drawn together with `seed`."""
-    n, d, _ = at.sizes
-    length = 1 if is_fresh(at) else tile_length(d if _rotates(at, frame) else max(n, d), 128)
-    return range(seed - seed % length, seed - seed % length + length)
 
 
 def squared_norms(rows: Floats) -> Floats:
     return np.asarray(np.vecdot(rows, rows))
 
 
+def tile_of(seed: int, length: int) -> range:
+    return range(seed - seed % length, seed - seed % length + length)
+
+
 class Tile:
-    """y = Ax̄ + η for each of `seeds`, which come from `tile_seeds`.
+    """y = Ax̄ + η for some seeds that share A. Each array has a row for each seed."""
 
-    With a tall fixed A = QR and Gaussian noise, it draws Qᵀη and the norm of the rest of η. They
-    fix AᵀA, Aᵀy and ‖y‖² exactly, at a cost free of n. `dense` gives a y with those very values.
-    """
+    sizes: Sizes
+    x: Floats
+    support: Ints  #: (m, s*) the true columns
+    nonzero: Ints  #: columns outside which x̄ is 0
+    signal_power: Floats  #: ‖Ax̄‖²/n
+    variance: Floats  #: σ²
+    noise: Floats  #: η, on the rows of `batch`
+    outside: Floats  #: ‖η‖² beyond those rows
+    batch: Batch  #: what a solver is given, unless it needs `rows`
 
-    def __init__(self, at: Setting, frame: Frame, seeds: range) -> None:
-        self.at, self.frame, self.seeds = at, frame, seeds
-        self.rotated = _rotates(at, frame)
-        matrix = frame.rotated if self.rotated else frame.dense
-        m, n, k = len(seeds), at.sizes.n, len(matrix.A)
-        self.support, self.x = draw_signals(at, seeds)
+    def __init__(self, at: Setting, matrix: Matrix, seeds: Seeds) -> None:
+        self.at, self.seeds, self.sizes = at, seeds, at.sizes
+        self.support, self.x = at.draw_signals(seeds)
+        self.nonzero = self.support
+        if not at.design.signal and at.parts["signal"].call:
+            self.nonzero = np.arange(at.sizes.d)[None].repeat(len(self.x), axis=0)
         clean = self.x @ matrix.A.T
-        if "snr" in at.point:
-            variance = squared_norms(clean) / (n * at.point["snr"])
-        else:
-            variance = np.full(m, at.point["sigma2"])
-        self.noise = NOISES[at.family.noise].draw(self._rng(Stream.NOISE), (m, k), at.point)
-        self.noise *= np.sqrt(variance)[:, None]
-        #: ‖η‖² outside the column space: σ² times a χ² with n − k degrees of freedom.
-        self.outside = np.zeros(m)
-        if n > k:
-            self.outside += (
-                2 * variance * self._rng(Stream.OUTSIDE_NORM).standard_gamma((n - k) / 2, m)
-            )
-        self.noise_energy = squared_norms(self.noise) + self.outside
+        self.signal_power = squared_norms(clean) / at.sizes.n
+        population = self.signal_variance if "population_snr" in at.point else None
+        self.variance = np.zeros(len(clean))
+        self.variance += noise_variance(at.point, self.signal_power, population)
+        self.noise = at.draw_noise(seeds, len(matrix.A))
+        self.noise *= np.sqrt(self.variance)[:, None]
+        self.outside = np.zeros(len(clean))
         self.batch = Batch.of(matrix, clean + self.noise)
-        self.batch.energy[:] += self.outside
-        self._noise_corr: Floats | None = None
-        self._completed = slice(0), np.empty(0)
 
-    def _rng(self, stream: Stream, offset: int = 0) -> np.random.Generator:
-        return generator(self.at.family.root_seed, stream, self.seeds.start + offset)
+    @classmethod
+    def around(cls, at: Setting, matrix: Matrix, seed: int, wanted: Collection[int]) -> "Tile":
+        length = 1 if at.is_fresh else tile_length(max(at.sizes[:2]), 128)
+        return cls(at, matrix, Seeds(tile_of(seed, length), wanted))
 
+    @cached_property
+    def signal_variance(self) -> Floats:
+        """x̄ᵀΣx̄, or NaN if Σ is not known."""
+        band = self.at.band
+        return quadratic_form(band, self.x) if len(band) else np.full(len(self.x), np.nan)
+
+    @cached_property
+    def noise_energy(self) -> Floats:
+        """‖η‖²."""
+        return squared_norms(self.noise) + self.outside
+
+    @cached_property
     def noise_corr(self) -> Floats:
         """Aᵀη, (m, d)."""
-        if self._noise_corr is None:
-            self._noise_corr = self.noise @ self.batch.matrix.A
-        return self._noise_corr
+        return self.noise @ self.batch.matrix.A
 
-    def dense_run(self, part: slice) -> slice:
-        """The trials that `dense` completes together with the first of `part`."""
-        length = min(len(self.seeds), tile_length(self.at.sizes.n, 32))
-        first = part.start - part.start % length
-        return slice(first, first + length)
+    @cached_property
+    def validation(self) -> tuple[Matrix, Floats]:
+        """The validation rows, and the noise on them."""
+        at, rows = self.at, self.at.family.validation
+        matrix = Matrix(np.asfortranarray(at.draw_validation_rows(min(self._wanted()))))
+        noise = at.draw_noise(self.seeds, rows, Stream.VALIDATION_NOISE)
+        return matrix, noise * np.sqrt(self.variance)[:, None]
 
-    def dense(self, part: slice) -> Floats:
-        """y with all n rows, for a `part` that lies within one `dense_run`."""
-        if not self.rotated:
-            return self.batch.y[part]
-        run = self.dense_run(part)
-        if self._completed[0] != run:
-            self._completed = run, self._complete(run)
-        return self._completed[1][part.start - run.start : part.stop - run.start]
+    def _wanted(self) -> list[int]:
+        return [seed for seed in self.seeds.tile if seed in self.seeds.wanted]
 
-    def _complete(self, run: slice) -> Floats:
-        Q, inside = self.frame.basis, self.batch.y[run]
-        if not self.outside[run].any():
-            return inside @ Q.T
-        # y = Q·inside + c·(w − QQᵀw), where c gives the second part its drawn norm.
-        w = self._rng(Stream.OUTSIDE_DIRECTION, run.start).standard_normal((len(inside), len(Q)))
-        within = w @ Q
-        if len(Q) < 2 * Q.shape[1]:  # the difference of norms below would cancel
-            w -= within @ Q.T
-            within = w @ Q
-        c = np.sqrt(self.outside[run] / (squared_norms(w) - squared_norms(within)))[:, None]
-        w *= c
-        w += (inside - c * within) @ Q.T
-        return w
+    def rows_end(self, first: int) -> int:
+        """The position up to which `rows` can give the problems from `first` on at once."""
+        return len(self.x)
+
+    def rows(self, part: slice) -> Batch:
+        """The problems at these positions, with all n rows."""
+        return self.batch[part]
+
+
+class WholeProblem(Tile):
+    """The A, y and x̄ that a `problem` plug-in gives for one seed."""
+
+    def __init__(self, at: Setting, seed: int) -> None:
+        result = at.call("problem", seed, at.rng(Stream.MATRIX, seed))
+        with blaming("problem", at.parts["problem"]):
+            if not isinstance(result, tuple | list) or len(result) != 3:
+                raise InputError(f"it returned {type(result).__name__}, not the three (A, y, x)")
+            if len(shape := np.shape(result[0])) != 2 or 0 in shape:
+                raise InputError(f"its A has shape {shape}, not (n, d)")
+            A = as_finite(result[0], "its A", shape, "(n, d)")
+            y = as_finite(result[1], "its y", shape[:1], "(n,)")[None]
+            self.x = as_finite(result[2], "its x", shape[1:], "(d,)")[None]
+        self.at, self.seeds = at, Seeds(range(seed, seed + 1), (seed,))
+        self.support = self.nonzero = np.flatnonzero(self.x)[None]
+        self.sizes, clean = Sizes(shape[0], shape[1], self.support.size), self.x @ A.T
+        self.signal_power = squared_norms(clean) / len(A)
+        self.noise, self.outside = y - clean, np.zeros(1)
+        self.variance = self.noise_energy / len(A)
+        self.batch = Batch.of(Matrix(A), y)

@@ -1,0 +1,117 @@
+"""Calling the user's code for one trial, and checking what it returns."""
+
+import contextlib
+import copy
+import random
+import reprlib
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sparsesweep.common.arrays import Floats, as_real, require_finite
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.model.component import Component
+from sparsesweep.pipeline.plugins.loading import Plugin
+
+#: (request, seed, role) -> whether to go on. The role is None before built-in work.
+Watch = Callable[[int, int, str | None], bool]
+#: A process has one set of global generators, so it makes one call at a time.
+_GENERATORS = threading.RLock()
+
+
+class PluginError(InputError):
+    """A plug-in's result cannot be used, which no other trial would mend."""
+
+
+class Interrupted(BaseException):
+    """The watch has ended the work."""
+
+
+class Caller:
+    """Calls plug-ins with NumPy's and Python's global generators seeded from the trial."""
+
+    def __init__(self, plugins: Mapping[str, Plugin], root_seed: int, watch: Watch | None) -> None:
+        self._plugins, self._root_seed, self._watch = plugins, root_seed, watch
+        self._users_state: tuple[Any, Any] | None = None
+        self.request = 0  #: the one that is being worked on
+        self.seconds = 0.0  #: that the last call took
+
+    def announce(self, seed: int, role: str | None = None) -> None:
+        if self._watch and not self._watch(self.request, seed, role):
+            raise Interrupted
+
+    def __call__(
+        self,
+        role: str,
+        part: Component,
+        seed: int,
+        number: int | None,
+        args: tuple[Any, ...],
+        options: dict[str, Any],
+    ) -> Any:
+        """`number` seeds the global generators; by default the role and the trial's `seed` do."""
+        function = self._plugins[part.sha256 or ""].function
+        if any(isinstance(value, list | dict) for value in options.values()):
+            options = copy.deepcopy(options)
+        if number is None:
+            number = _first_number(self._root_seed, role) + seed
+        with _GENERATORS:
+            self.announce(seed, role)
+            self._users_state = self._users_state or (np.random.get_state(), random.getstate())  # noqa: NPY002
+            np.random.seed(number % 2**32)  # noqa: NPY002
+            random.seed(number)
+            start = time.perf_counter()
+            result = function(*args, **options)
+            self.seconds = time.perf_counter() - start
+        return result
+
+    def close(self) -> None:
+        """Leave the global generators as they were found."""
+        if self._users_state:
+            with _GENERATORS:
+                np.random.set_state(self._users_state[0])  # noqa: NPY002
+                random.setstate(self._users_state[1])
+
+
+@cache
+def _first_number(root_seed: int, role: str) -> int:
+    return zlib.crc32(f"{root_seed} {role}".encode())
+
+
+def as_array(result: Any, what: str, shape: tuple[int, ...], names: str) -> Floats:
+    """`result` as an array of `shape`, whose sizes have these `names`. A vector may be 2-D."""
+    if result is None:
+        raise InputError(f"{what} is None, not an array of shape {names} = {shape}")
+    array = as_real(result, what)
+    if array.shape != shape and array.shape not in ((*shape, 1), (1, *shape)):
+        raise InputError(f"{what} has shape {array.shape}, not {names} = {shape}")
+    return array.reshape(shape)
+
+
+def as_finite(result: Any, what: str, shape: tuple[int, ...], names: str) -> Floats:
+    """A finite copy, since the function may hand out one buffer again and again."""
+    array = as_array(result, what, shape, names).copy()
+    require_finite(array, what)
+    return array
+
+
+def as_number(result: Any) -> float:
+    if isinstance(result, float):
+        return result
+    if np.shape(result) != () or np.asarray(result).dtype.kind not in "biuf":
+        raise InputError(f"it returned {reprlib.repr(result)}, not one real number")
+    return float(result)
+
+
+@contextlib.contextmanager
+def blaming(role: str, part: Component) -> Iterator[None]:
+    """Name the plug-in in any fault that is found in its result."""
+    try:
+        yield
+    except ValueError as error:
+        raise PluginError(f"the {role} {part.call}: {error}") from None
