@@ -1,5 +1,36 @@
-"""Sparse solvers: arrays in, estimates out. The names are listed in ``__init__.pyi``."""
+"""Sparse solvers: arrays in, estimates out.
 
-import lazy_loader
+A function decorated with ``@solver`` or ``@plain_solver``, in any folder here, can be imported from
+this package and named in a spec. Its module is loaded only then.
+"""
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+import re
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+_DEFINITION = re.compile(r"^@(?:plain_)?solver\(.*?^def (\w+)", re.MULTILINE | re.DOTALL)
+_OTHER_NAMES = {"Fit": "sparsesweep.solvers.results", "InputError": "sparsesweep.common.errors"}
+
+
+@cache
+def solver_modules() -> dict[str, str]:
+    """Each solver's module, found by reading the source, which is far faster than importing."""
+    return {
+        name: f"{__name__}.{file.parent.name}.{file.stem}"
+        for file in Path(__file__).parent.glob("*/[a-z]*.py")
+        for name in _DEFINITION.findall(file.read_text("utf-8"))
+    }
+
+
+def __dir__() -> list[str]:
+    return sorted(_OTHER_NAMES | solver_modules())
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    if module := _OTHER_NAMES.get(name) or solver_modules().get(name):
+        return getattr(import_module(module), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,8 +1,9 @@
 """A direct call: check the user's arrays, solve in pieces, and gather the fits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numba
@@ -10,13 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints, as_real, padded, require_finite
 from sparsesweep.common.errors import InputError
-from sparsesweep.solvers.gather import Fields, gather
-from sparsesweep.solvers.inputs import checked_arrays, checked_levels, safe_matrix, units
-from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.problem import Batch
-from sparsesweep.solvers.results import Fit
+from sparsesweep.solvers.linalg.jit import step
+from sparsesweep.solvers.problem import Batch, Matrix
+from sparsesweep.solvers.results import Estimates, Fit, Outcome, Path
+from sparsesweep.solvers.support import find_support
 
 if TYPE_CHECKING:
     from sparsesweep.solvers.api import Solver
@@ -29,6 +29,16 @@ PIECE_ENTRIES = 2**22
 PIECE_SECONDS = 0.25
 #: A shorter job does not repay starting threads.
 THREADED_SECONDS = 0.03
+#: Squared norms within this factor of 1 can be multiplied together without leaving float64.
+SAFE_RANGE = 1e100
+
+#: For each field of `Fit` but `coef`, a value for each level and problem, as ``[l][t]``.
+Fields = dict[str, Any]
+
+_OUTCOMES = np.array([outcome.name.lower() for outcome in Outcome], object)
+_DIVERGED = Outcome.DIVERGED.value
+#: The fields that grow with y, and by which power.
+_POWER_OF_Y = {"losses": 2, "intercept": 1, "penalty": 1}
 _NUMBERS = ("iterations", "intercept", "penalty")
 
 
@@ -36,13 +46,13 @@ def solve_directly(
     solver: "Solver[Any]", A: ArrayLike, y: ArrayLike, s: Sequence[int], options: dict[str, Any]
 ) -> list[Fit]:
     """The fits of `solver` at the levels `s`."""
-    A, y = checked_arrays(A, y)
+    A, y = _checked_arrays(A, y)
     n, d = A.shape
-    asked = checked_levels(s, d)
+    asked = _checked_levels(s, d)
     place = {level: i for i, level in enumerate(sorted(set(asked)))}
     levels = np.array(list(place), np.int64)
     seconds = solver.cost(n, d, levels, options)
-    matrix, column_unit = safe_matrix(A, options.get("normalize", True))
+    matrix, column_unit = _safe_matrix(A, options.get("normalize", True))
     targets, energy, unit = _safe_targets(y)
     m, joint = len(targets), solver.multi_output and y.ndim == 2
     coef = np.zeros((m, len(levels), d))
@@ -52,7 +62,7 @@ def solve_directly(
         corr *= matrix.scale
         scaled_by = None if unit is None else unit[part]
         batch = Batch(matrix, targets[part], corr, energy[part], m, unit=scaled_by, joint=joint)
-        return gather(batch, solver.solve(batch, levels, **options), coef[part])
+        return _gather(batch, solver.solve(batch, levels, **options), coef[part])
 
     size = m if joint else _piece_size(d, levels, seconds)
     pieces = _map(solve, [slice(t, t + size) for t in range(0, m, size)], m * seconds)
@@ -61,11 +71,65 @@ def solve_directly(
     return [_fit(coef, pieces, place[level], y.ndim == 1, joint) for level in asked]
 
 
+def _checked_arrays(A: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """A and y as float64, with shapes that agree."""
+    A, y = as_real(A, "A"), as_real(y, "y")
+    if A.ndim != 2 or not A.size:
+        raise InputError(f"A has shape {A.shape}; it must be 2-D, with a row and a column at least")
+    if y.ndim not in (1, 2) or not y.size:
+        raise InputError(f"y has shape {y.shape}; it must be (n,) or (n, m), and not empty")
+    if len(y) != len(A):
+        raise InputError(f"A has shape {A.shape} and y has shape {y.shape}; their rows must match")
+    return A, y
+
+
+def _checked_levels(levels: Iterable[int], d: int) -> list[int]:
+    """The sparsity levels, each a whole number from 0 to d."""
+    if not np.iterable(levels) or not (levels := list(levels)):
+        raise InputError(f"levels is {levels!r}; it must list one value of s or more")
+    for s in levels:
+        if isinstance(s, bool) or not isinstance(s, Integral):
+            raise InputError(f"s is {s!r}; it must be an integer")
+        if s < 0:
+            raise InputError(f"s is {s}; it cannot be negative")
+        if s > d:
+            raise InputError(f"s is {s}; it cannot exceed the {d} columns of A")
+    return [int(s) for s in levels]
+
+
+def _safe_matrix(A: Floats, normalize: bool) -> tuple[Matrix, Floats | None]:
+    """The matrix for A, and what its columns were divided by, if they had to be."""
+    matrix = Matrix(A)
+    unit = _units(A, matrix.squared_norms, "A")
+    if unit is None:
+        return matrix, None
+    if not normalize:
+        raise InputError("with normalize=False, A's column norms must lie between 1e-50 and 1e50")
+    return Matrix(A / unit), unit
+
+
+def _units(array: Floats, squared_norms: Floats, name: str) -> Floats | None:
+    """Powers of two that bring the columns of `array` into range, or None if all lie in it.
+
+    NaN and infinity show in the squared norms, so a sound array is not read again.
+    """
+    if squared_norms.min() > 1 / SAFE_RANGE and squared_norms.max() < SAFE_RANGE:
+        return None
+    if not np.isfinite(squared_norms).all():
+        require_finite(array, name)
+    columns = array.reshape(len(array), -1)
+    extreme = (squared_norms <= 1 / SAFE_RANGE) | (squared_norms >= SAFE_RANGE)
+    peak = np.zeros(len(extreme))
+    for j in np.flatnonzero(extreme):
+        peak[j] = np.abs(columns[:, j]).max()
+    return np.where(peak > 0, np.ldexp(0.5, np.frexp(peak)[1]), 1.0) if peak.any() else None
+
+
 def _safe_targets(y: Floats) -> tuple[Floats, Floats, Floats | None]:
     """The right-hand sides as rows, their squared norms, and what they were divided by."""
     targets = y.reshape(len(y), -1).T
     energy = np.einsum("ij,ij->i", targets, targets)
-    unit = units(y, energy, "y")
+    unit = _units(y, energy, "y")
     if unit is not None:
         targets = targets / unit[:, None]
         energy = np.einsum("ij,ij->i", targets, targets)
@@ -84,6 +148,66 @@ def _map(solve: Callable[[slice], Fields], parts: list[slice], seconds: float) -
         return [solve(part) for part in parts]
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(solve, parts))
+
+
+def _gather(batch: Batch, path: Path, coef: Floats) -> Fields:
+    """Write the estimates into the zeros of `coef` (m, L, d), and return the other fields."""
+    found = path.estimates
+    support, size = np.empty(found.coef.shape, np.int64), np.empty_like(found.size)
+    weight = path.scale * np.sqrt(batch.matrix.squared_norms)
+    _scatter(found, path.nested, path.residue, path.scale, weight, coef, support, size)
+    if not path.nested:
+        support.sort()
+    fields: Fields = {
+        "support": [_cut(support[:, level], size[:, level]) for level in range(size.shape[1])],
+        "outcome": _OUTCOMES[found.outcome.T].tolist(),
+        "iterations": found.iterations.T,
+    }
+    for name, rows in path.extras.items():
+        if batch.unit is not None and name in _POWER_OF_Y:
+            with np.errstate(over="ignore"):
+                pairs = zip(rows, batch.unit ** _POWER_OF_Y[name], strict=True)
+                rows = [[value * factor for value in row] for row, factor in pairs]
+        fields[name] = rows.T if isinstance(rows, np.ndarray) else list(zip(*rows, strict=True))
+    return fields
+
+
+def _cut(rows: Ints, sizes: Ints) -> list[Ints]:
+    """The first `sizes` entries of each row. Usually all have one size, which is faster."""
+    counts = sizes.tolist()
+    if counts.count(counts[0]) == len(counts):
+        return list(rows[:, : counts[0]])
+    return [rows[t, :count] for t, count in enumerate(counts)]
+
+
+@step
+def _scatter(
+    found: Estimates,
+    nested: bool,
+    residue: float,
+    scale: Floats,
+    weight: Floats,
+    coef: Floats,
+    support: Ints,
+    size: Ints,
+) -> None:
+    d = len(scale)
+    for t in range(size.shape[0]):
+        for level in range(size.shape[1]):
+            count = found.size[t, level]
+            if found.outcome[t, level] == _DIVERGED:
+                count = 0
+                for j in range(d):
+                    coef[t, level, j] = np.nan
+            column, values = found.column[t, 0 if nested else level][:count], found.coef[t, level]
+            for k in range(count):
+                coef[t, level, column[k]] = values[k] * scale[column[k]]
+                support[t, level, k] = column[k]
+            if not nested:
+                count = find_support(column, values, weight, residue, support[t, level])
+            size[t, level] = count
+            for k in range(count, support.shape[2]):
+                support[t, level, k] = d  # so that the unused places sort last
 
 
 def _restore_scale(coef: Floats, unit: Floats | None, column_unit: Floats | None) -> None:

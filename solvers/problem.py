@@ -1,4 +1,4 @@
-"""What goes into a solver: a matrix, and a batch of right-hand sides on it."""
+"""What goes into a solver: a matrix, a batch of right-hand sides, and a stopping rule."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsesweep.common.arrays import Bools, Floats, aligned, read_only
-from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.lanes import WIDTH, padded
+from sparsesweep.common.arrays import Bools, Floats, read_only
+from sparsesweep.solvers.linalg.columns import Columns as Columns
+from sparsesweep.solvers.linalg.columns import gram_matrix
 
 T = TypeVar("T")
 
@@ -17,16 +17,6 @@ T = TypeVar("T")
 GRAM_ENTRIES = 8192**2
 #: One pass over A, for one row of AᵀA, costs about as much as this many rows made together.
 ROWS_A_PASS = 12
-
-
-class Columns(NamedTuple):
-    """What a kernel sees of a matrix: the working columns ``A[:, j] * scale[j]``."""
-
-    data: Floats  #: A, or Aᵀ if `transposed`; C-contiguous and read-only
-    transposed: bool
-    scale: Floats  #: (d,)
-    diag: Floats  #: (d,) squared norms of the working columns; 0 for a zero column
-    gram: Floats  #: (d, d padded with zeros to whole lanes), or empty if it was not formed
 
 
 class Matrix:
@@ -74,7 +64,13 @@ class Matrix:
 
     def columns(self, passes: float) -> Columns:
         """The kernels' view, for a job that would take `passes` over A without the Gram matrix."""
-        gram = self.gram if self.gram_pays(passes) else _NO_GRAM
+        return self._columns(self.gram if self.gram_pays(passes) else _NO_GRAM)
+
+    def columns_at_hand(self) -> Columns:
+        """The kernels' view, with the Gram matrix only if that is formed already."""
+        return self._columns(self._derived.get(_gram, _NO_GRAM))
+
+    def _columns(self, gram: Floats) -> Columns:
         transposed = not self.A.flags.c_contiguous
         return Columns(self.A.T if transposed else self.A, transposed, self.scale, self.diag, gram)
 
@@ -90,29 +86,7 @@ def _literal(matrix: Matrix) -> Matrix:
 
 
 def _gram(matrix: Matrix) -> Floats:
-    d = matrix.A.shape[1]
-    # NumPy mirrors one triangle down the columns, which is slow if rows are 2ᵏ entries apart.
-    products = aligned(d, padded(d) | WIDTH)
-    np.matmul(matrix.A.T, matrix.A, out=products[:, :d])
-    return scaled_gram(products, matrix.scale, matrix.diag)
-
-
-def scaled_gram(products: Floats, scale: Floats, diag: Floats) -> Floats:
-    """Turn `products` (d, padded d or more), in place, into the Gram matrix of scaled columns."""
-    d, width = len(scale), padded(len(scale))
-    gram = products.reshape(-1)[: d * width].reshape(d, width)
-    _scale(products, scale, diag, gram)
-    return gram
-
-
-@step
-def _scale(products: Floats, scale: Floats, diag: Floats, gram: Floats) -> None:
-    for i in range(len(scale)):
-        for j in range(len(scale)):
-            gram[i, j] = products[i, j] * scale[j] * scale[i]
-        for j in range(len(scale), gram.shape[1]):
-            gram[i, j] = 0.0
-        gram[i, i] = diag[i]
+    return gram_matrix(matrix.A, matrix.scale, matrix.diag)
 
 
 _NO_GRAM = np.empty((0, 0))
@@ -132,9 +106,6 @@ class Batch:
     energy: Floats  #: (m,) ‖y‖²
     #: How many problems the matrix will serve in all, if that is more than m.
     siblings: int = 1
-    #: (m, d). If given, the caller asks only for the first level whose support holds these
-    #: columns. A solver may then skip `coef` and `loss` on a nested path, and stop at that level.
-    goal: Bools | None = None
     #: (m,). If given, the user's y was divided by this to keep its squares within float64's range.
     #: An option in the units of y must be divided likewise.
     unit: Floats | None = None
@@ -152,10 +123,9 @@ class Batch:
         return len(self.energy)
 
     def __getitem__(self, part: slice) -> "Batch":
-        goal = None if self.goal is None else self.goal[part]
         y, corr, energy = self.y[part], self.corr[part], self.energy[part]
         unit = None if self.unit is None else self.unit[part]
-        return Batch(self.matrix, y, corr, energy, self.problems, goal, unit, self.joint)
+        return Batch(self.matrix, y, corr, energy, self.problems, unit, self.joint)
 
     @property
     def problems(self) -> int:
@@ -167,3 +137,16 @@ class Batch:
         if normalize:
             return self
         return replace(self, matrix=self.matrix.literal, corr=self.corr / self.matrix.scale)
+
+
+class Recovery(NamedTuple):
+    """A stopping rule: leave a problem at the first level whose support holds the given columns.
+
+    A solver that can use it takes ``until: Recovery = NEVER``, which is not one of its options.
+    Under the rule it may leave later levels empty, and on a nested path skip `coef` and `loss`.
+    """
+
+    wanted: Bools  #: (m, d); empty if the rule is off
+
+
+NEVER = Recovery(np.empty((0, 0), np.bool_))

@@ -23,8 +23,10 @@ class Outcome(IntEnum):
     IMPOSSIBLE = 4  #: the level exceeds d at this grid point; set by sweeps, not by solvers
 
 
-#: On unit-norm columns, an entry under this share of the largest is residue, not support.
+#: On unit-norm columns, what an iteration leaves behind is under this share of the largest entry.
 RESIDUE = 1e-6
+#: The same for a solver that ends in an exact solve, and so leaves only rounding errors.
+ROUNDING_RESIDUE = 1e-10
 
 
 class Estimates(NamedTuple):
@@ -46,7 +48,8 @@ class Estimates(NamedTuple):
 class Path:
     """Estimates, and how to read them.
 
-    The support of a `nested` path is every column picked. Otherwise it leaves out `RESIDUE`.
+    The support of a `nested` path is every column picked. Otherwise it leaves out the entries
+    that, on unit-norm columns, are under `residue` times the largest.
     """
 
     estimates: Estimates
@@ -54,9 +57,18 @@ class Path:
     nested: bool = False
     #: Further fields of `Fit` (such as ``losses``), each with a row of levels for each problem.
     extras: dict[str, Any] = field(default_factory=dict)
+    residue: float = RESIDUE
 
     @classmethod
-    def blank(cls, batch: "Batch", levels: Ints, width: int, *, nested: bool = False) -> "Path":
+    def blank(
+        cls,
+        batch: "Batch",
+        levels: Ints,
+        width: int,
+        *,
+        nested: bool = False,
+        residue: float = RESIDUE,
+    ) -> "Path":
         """Empty estimates with room for `width` entries each."""
         shape = len(batch), len(levels)
         width = padded(width)
@@ -68,7 +80,18 @@ class Path:
             iterations=np.zeros(shape, np.int64),
             outcome=np.zeros(shape, np.int8),
         )
-        return cls(estimates, batch.matrix.scale, nested)
+        return cls(estimates, batch.matrix.scale, nested, residue=residue)
+
+    @classmethod
+    def from_dense(cls, batch: "Batch", levels: Ints, x: Floats) -> "Path":
+        """The path of the estimates x (m, L, d), which are on the batch's working columns."""
+        kept = x != 0
+        size = kept.sum(axis=2)
+        path = cls.blank(batch, levels, int(size.max(initial=0)))
+        filled = np.arange(path.estimates.coef.shape[2]) < size[..., None]
+        path.estimates.column[filled], path.estimates.coef[filled] = kept.nonzero()[2], x[kept]
+        path.estimates.size[:] = size
+        return path
 
 
 @dataclass(frozen=True)

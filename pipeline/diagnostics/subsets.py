@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import kernel, step
+from sparsesweep.solvers.linalg.jit import kernel, step
 
 
 @kernel

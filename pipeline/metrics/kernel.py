@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Bools, Floats, Ints
-from sparsesweep.solvers.columns import mix
-from sparsesweep.solvers.jit import kernel, step
-from sparsesweep.solvers.lanes import (
+from sparsesweep.solvers.linalg.columns import mix
+from sparsesweep.solvers.linalg.jit import kernel, step
+from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
     fma,
@@ -61,6 +61,7 @@ class Scores(NamedTuple):
 def count_hits(
     found: Estimates,
     nested: bool,
+    residue: float,
     weight: Floats,
     support: Ints,
     levels: Ints,
@@ -83,7 +84,7 @@ def count_hits(
                 size = end
             else:
                 column, coef = found.column[t, level, :end], found.coef[t, level, :end]
-                size, count = find_support(column, coef, weight, chosen), 0
+                size, count = find_support(column, coef, weight, residue, chosen), 0
                 for k in range(size):
                     count += is_true[chosen[k]]
             diverged = found.outcome[t, level] == _DIVERGED

@@ -35,7 +35,8 @@ def score(
 
     hits, sizes = rows("true_positives", np.int32), rows("support_size", np.int32)
     s_hat = out["s_hat"] if "s_hat" in out else np.empty(m, np.int32)
-    count_hits(found, path.nested, path.scale / matrix.scale, support, levels, hits, sizes, s_hat)
+    weight = path.scale / matrix.scale
+    count_hits(found, path.nested, path.residue, weight, support, levels, hits, sizes, s_hat)
     if "signal_norm" in out:
         out["signal_norm"][:] = np.sqrt(squared_norms(tile.x[part]))
     if "noise_norm" in out:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.problems.parameters import Point
-from sparsesweep.solvers.jit import kernel
+from sparsesweep.solvers.linalg.jit import kernel
 
 
 @dataclass(frozen=True)

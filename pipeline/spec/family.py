@@ -25,7 +25,7 @@ from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.pipeline.spec.axis import is_list, is_number, is_range, read_axis
 from sparsesweep.pipeline.spec.methods import as_plain
 from sparsesweep.pipeline.store.matrix import matrix_hash
-from sparsesweep.solvers.indices import Indices
+from sparsesweep.solvers.api import Indices
 
 #: Each of these may be given in place of the parameter that it is listed under.
 _RATIOS = {"n": "delta", "s_star": "rho", "sigma2": "snr"}

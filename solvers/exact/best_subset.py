@@ -11,9 +11,9 @@ from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.exact.elimination import Stages, blank_stages
 from sparsesweep.solvers.exact.search import Search, blank_room, find_best
-from sparsesweep.solvers.jit import part, step
-from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.least_squares import least_squares
+from sparsesweep.solvers.linalg.jit import part, step
+from sparsesweep.solvers.linalg.lanes import padded
+from sparsesweep.solvers.linalg.least_squares import least_squares
 from sparsesweep.solvers.problem import Batch, Matrix
 from sparsesweep.solvers.results import Estimates, Outcome, Path
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store
 
 #: A smaller pivot, on unit-norm columns, is lost in the Gram matrix's rounding.
 LOST = 1e-13

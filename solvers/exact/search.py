@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import EPS, Floats, Ints
-from sparsesweep.solvers.columns import mix
 from sparsesweep.solvers.exact.elimination import LOST, Stages, eliminate
-from sparsesweep.solvers.jit import inlined, part
-from sparsesweep.solvers.lanes import WIDTH, fma, largest, load, splat
-from sparsesweep.solvers.least_squares import Factor, least_squares
+from sparsesweep.solvers.linalg.columns import mix
+from sparsesweep.solvers.linalg.jit import inlined, part
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, largest, load, splat
+from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.problem import Columns
 
 #: Residual norms that differ by less than this share of ‖y‖ are tied.

@@ -14,8 +14,17 @@ from sparsesweep.solvers.greedy.candidates import HIGH, Candidates, arrange
 from sparsesweep.solvers.greedy.cholesky import Cholesky, first_entry
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.products import GROUP, copy_column, correlate_group
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, fma, largest, load, padded, prefetch, splat, store
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import (
+    WIDTH,
+    fma,
+    largest,
+    load,
+    padded,
+    prefetch,
+    splat,
+    store,
+)
 
 #: With a Gram matrix, look ahead once the rows have this many entries.
 AHEAD_ENTRIES = 2**14

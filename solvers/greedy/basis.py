@@ -9,8 +9,8 @@ from sparsesweep.solvers.greedy.candidates import BARRED, CORR, DOUBT, LEFT, Can
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.products import GROUP, copy_column, correlate_group
 from sparsesweep.solvers.greedy.triangle import Triangle
-from sparsesweep.solvers.jit import inlined, part
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
+from sparsesweep.solvers.linalg.jit import inlined, part
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store, total
 
 #: A squared norm that subtraction has brought down by this factor is measured afresh.
 STALE = 1e-8

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats, Ints, aligned
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import (
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
     largest,

@@ -10,8 +10,8 @@ import numpy as np
 from sparsesweep.common.arrays import Floats, aligned
 from sparsesweep.solvers.greedy.candidates import CORR, LEFT, Candidates
 from sparsesweep.solvers.greedy.triangle import Triangle
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, fma, load, prefetch, splat, store
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, prefetch, splat, store
 
 #: Places summed together: enough independent sums to keep the processor's multipliers busy.
 TILE = 4 * WIDTH

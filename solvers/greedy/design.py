@@ -7,8 +7,9 @@ import numpy as np
 
 from sparsesweep.common.arrays import EPS, Floats
 from sparsesweep.solvers.greedy.moments import moments
-from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.problem import Matrix, scaled_gram
+from sparsesweep.solvers.linalg.columns import scaled_gram
+from sparsesweep.solvers.linalg.lanes import padded
+from sparsesweep.solvers.problem import Matrix
 
 #: The centred Gram matrix is summed over blocks of about this many entries.
 BLOCK_ENTRIES = 2**17

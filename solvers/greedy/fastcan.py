@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import Indices, solver
 from sparsesweep.solvers.greedy.design import Design, centred_design, grain_of
 from sparsesweep.solvers.greedy.loop import Rule
 from sparsesweep.solvers.greedy.moments import moments
@@ -18,13 +18,12 @@ from sparsesweep.solvers.greedy.pursuit import (
     greedy_path,
     picking_rule,
 )
-from sparsesweep.solvers.indices import Indices
-from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.linalg.jit import step
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Estimates, Path
 
 
-@solver(cost=greedy_cost, needs_rows=True, multi_output=True)
+@solver(cost=greedy_cost, needs_rows=True, multi_output=True, never_worse=True)
 def fastcan(
     batch: Batch,
     levels: Ints,
@@ -55,8 +54,6 @@ def fastcan(
         centred = replace(batch, y=y, corr=correlate_all(design, y), energy=energy)
         path, gains = greedy_path(centred, levels, design, rule, enough, grain=grain)
         scores = gains / np.where(energy > 0, energy, 1.0)[:, None]
-    if batch.goal is not None:
-        return path
     found, intercept = path.estimates, np.repeat(mean[:, None], len(levels), axis=1)
     found.loss.fill(np.nan)  # it counts the intercept, which is no part of Ax
     _subtract_fit(found, design.shift * design.scale, intercept)

@@ -35,7 +35,7 @@ from sparsesweep.solvers.greedy.candidates import (
 from sparsesweep.solvers.greedy.cholesky import Cholesky, add_row, take_column
 from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.triangle import Triangle, amplification, write_coefficients
-from sparsesweep.solvers.jit import inlined, step
+from sparsesweep.solvers.linalg.jit import inlined, step
 from sparsesweep.solvers.results import Estimates, Outcome
 
 #: Below this squared orthogonal part, inner products cannot show whether a column would help.

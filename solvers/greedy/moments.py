@@ -3,8 +3,8 @@
 import numpy as np
 
 from sparsesweep.common.arrays import EPS, Floats, read_only
-from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, total
+from sparsesweep.solvers.linalg.jit import step
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, splat, total
 
 
 def moments(A: Floats) -> tuple[Floats, Floats]:

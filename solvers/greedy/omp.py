@@ -1,7 +1,7 @@
 """Orthogonal matching pursuit."""
 
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import Indices, solver
 from sparsesweep.solvers.greedy.design import plain_design
 from sparsesweep.solvers.greedy.pursuit import (
     Norm,
@@ -10,12 +10,11 @@ from sparsesweep.solvers.greedy.pursuit import (
     greedy_path,
     picking_rule,
 )
-from sparsesweep.solvers.indices import Indices
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
 
 
-@solver(cost=greedy_cost)
+@solver(cost=greedy_cost, never_worse=True)
 def omp(
     batch: Batch,
     levels: Ints,

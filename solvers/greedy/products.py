@@ -4,8 +4,8 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.greedy.design import Design
-from sparsesweep.solvers.jit import inlined, step
-from sparsesweep.solvers.lanes import WIDTH, fma, load, prefetch, splat, store, total
+from sparsesweep.solvers.linalg.jit import inlined, step
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, prefetch, splat, store, total
 
 GROUP = 4
 #: Rows of A, if it lies by rows, that are read side by side.

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.common.errors import InputError
+from sparsesweep.solvers.api import Indices
 from sparsesweep.solvers.greedy.ahead import SLOTS, blank_ahead
 from sparsesweep.solvers.greedy.basis import blank_basis
 from sparsesweep.solvers.greedy.candidates import blank_candidates
@@ -16,7 +17,6 @@ from sparsesweep.solvers.greedy.design import Design
 from sparsesweep.solvers.greedy.loop import Problems, Rule, pursue
 from sparsesweep.solvers.greedy.rotation import is_tall, rotated
 from sparsesweep.solvers.greedy.triangle import blank_triangle
-from sparsesweep.solvers.indices import Indices
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
 
@@ -81,7 +81,7 @@ def greedy_path(
         importance,
         floor=design.rounding * np.sqrt(energy) + grain,
         enough=enough,
-        goal=_NO_GOAL if batch.goal is None else batch.goal,
+        goal=_NO_GOAL,
         unsure=np.full(m, -1, np.int64),
         gains=np.zeros((m, steps)),
     )

@@ -5,8 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, aligned
-from sparsesweep.solvers.jit import inlined, part
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total, where_at_least
+from sparsesweep.solvers.linalg.jit import inlined, part
+from sparsesweep.solvers.linalg.lanes import (
+    WIDTH,
+    fma,
+    load,
+    padded,
+    splat,
+    store,
+    total,
+    where_at_least,
+)
 from sparsesweep.solvers.results import Estimates
 
 #: A loss from ‖y‖² − ‖z‖² errs by about eps·‖x‖², so it is withheld past this ‖x‖²/‖y‖².

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, total
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, total
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,
     copy_line,

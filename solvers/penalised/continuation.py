@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import part, step
-from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, splat
+from sparsesweep.solvers.linalg.jit import part, step
+from sparsesweep.solvers.linalg.lanes import WIDTH, absolute, largest, load, maximum, splat
 from sparsesweep.solvers.penalised.descent import Active, blank_active, descend, hold, rounding
 from sparsesweep.solvers.penalised.penalties import Penalty
 from sparsesweep.solvers.penalised.polish import polish_ends

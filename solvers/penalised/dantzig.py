@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import Ints
 from sparsesweep.solvers.api import solver
-from sparsesweep.solvers.jit import part, step
+from sparsesweep.solvers.linalg.jit import part, step
 from sparsesweep.solvers.penalised.basis import border, exchange, loosen, put, reinvert, solve
 from sparsesweep.solvers.penalised.lasso import lasso, lasso_cost
 from sparsesweep.solvers.penalised.polish import polish_ends

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import EPS, Floats, Ints
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store
 from sparsesweep.solvers.penalised.penalties import Penalty, derivatives, shrink, value
 from sparsesweep.solvers.penalised.rows import (
     add_multiple,

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import EPS, Ints
 from sparsesweep.solvers.api import solver
-from sparsesweep.solvers.jit import step
+from sparsesweep.solvers.linalg.jit import step
 from sparsesweep.solvers.penalised.rows import load_column
 from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
 from sparsesweep.solvers.penalised.tableau import (

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import WIDTH, fma, largest, load, splat, store
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, largest, load, splat, store
 from sparsesweep.solvers.penalised.rows import row_stack
 from sparsesweep.solvers.penalised.segment import Segment
 

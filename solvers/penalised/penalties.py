@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.solvers.jit import part
+from sparsesweep.solvers.linalg.jit import part
 
 SCAD, MCP, LOG_SUM = range(3)
 

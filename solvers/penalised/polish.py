@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.least_squares import Factor, least_squares
+from sparsesweep.solvers.linalg.jit import step
+from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.penalised.trail import (
     ZERO,
     Point,

@@ -1,9 +1,9 @@
 """Stacks of rows with an entry for each column of A, and sums of them."""
 
 from sparsesweep.common.arrays import Floats, aligned
-from sparsesweep.solvers.columns import correlate
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store
+from sparsesweep.solvers.linalg.columns import correlate
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store
 from sparsesweep.solvers.penalised.trail import Problems
 from sparsesweep.solvers.problem import Columns
 

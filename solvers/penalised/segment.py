@@ -8,8 +8,8 @@ coefficient, which must keep that sign, and ``bound[j]`` is 0.
 from typing import NamedTuple
 
 from sparsesweep.common.arrays import EPS, Floats, Ints
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import (
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
     largest,

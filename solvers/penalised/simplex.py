@@ -9,8 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import EPS, Floats, Ints
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, padded, splat, store
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import (
+    WIDTH,
+    absolute,
+    largest,
+    load,
+    maximum,
+    padded,
+    splat,
+    store,
+)
 from sparsesweep.solvers.penalised.basis import Basis, blank_basis, solve
 from sparsesweep.solvers.penalised.rows import add_multiple, assign, subtract_rows
 from sparsesweep.solvers.penalised.segment import Segment, blank_segment, reset

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.columns import correlate, mix
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import WIDTH, absolute, fma, load, splat, store, total
+from sparsesweep.solvers.linalg.columns import correlate, mix
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import WIDTH, absolute, fma, load, splat, store, total
 from sparsesweep.solvers.penalised.lookahead import (
     GUESSES,
     WORTH_ENTRIES,

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints, read_only
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import padded
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import padded
 from sparsesweep.solvers.problem import Batch, Columns
 from sparsesweep.solvers.results import Estimates, Outcome, Path
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers import jit
 from sparsesweep.solvers.api import solver
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
+from sparsesweep.solvers.linalg import jit
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store, total
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import gradient_cost

@@ -7,8 +7,8 @@ coefficient among them. The lowest index wins a tie, and so only the first of th
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.solvers.lanes import padded
-from sparsesweep.solvers.least_squares import DEPENDENT
+from sparsesweep.solvers.linalg.lanes import padded
+from sparsesweep.solvers.linalg.least_squares import DEPENDENT
 from sparsesweep.solvers.problem import Matrix
 
 

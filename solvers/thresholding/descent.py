@@ -5,8 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, absolute, fma, load, minimum, smallest, splat, total
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import (
+    WIDTH,
+    absolute,
+    fma,
+    load,
+    minimum,
+    smallest,
+    splat,
+    total,
+)
 from sparsesweep.solvers.thresholding.groups import grouped_times
 from sparsesweep.solvers.thresholding.vectors import add_scaled, combine, dot, if_non_zero, scale
 

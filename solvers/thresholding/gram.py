@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.columns import correlate, mix
-from sparsesweep.solvers.jit import part
-from sparsesweep.solvers.lanes import WIDTH, load, padded, store
+from sparsesweep.solvers.linalg.columns import correlate, mix
+from sparsesweep.solvers.linalg.jit import part
+from sparsesweep.solvers.linalg.lanes import WIDTH, load, padded, store
 from sparsesweep.solvers.problem import Columns, Matrix
 from sparsesweep.solvers.thresholding.copies import originals
 from sparsesweep.solvers.thresholding.groups import NO_GROUPS, find_groups, grouped_times

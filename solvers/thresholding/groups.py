@@ -7,8 +7,8 @@ an entry then depends only on the groups of its row and column, and a product co
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, fma, load, splat, store, total
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, splat, store, total
 from sparsesweep.solvers.problem import Matrix
 
 _MOST_GROUPS = 4

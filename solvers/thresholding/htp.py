@@ -5,10 +5,10 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers import jit
 from sparsesweep.solvers.api import solver
-from sparsesweep.solvers.lanes import WIDTH, load, splat, store
-from sparsesweep.solvers.least_squares import Factor
+from sparsesweep.solvers.linalg import jit
+from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
+from sparsesweep.solvers.linalg.least_squares import Factor
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import refit_cost

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers import jit
 from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import gradient_cost

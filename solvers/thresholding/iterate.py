@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, absolute, load, padded, splat, store, total
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import WIDTH, absolute, load, padded, splat, store, total
 from sparsesweep.solvers.thresholding.gram import Gram, times
 from sparsesweep.solvers.thresholding.select import keep_largest
 from sparsesweep.solvers.thresholding.vectors import add_scaled, dot, if_non_zero

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, load, splat, store
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.thresholding.descent import Descent, bend_within
 from sparsesweep.solvers.thresholding.vectors import add_scaled, combine, dot, scale
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import (
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
     fma,

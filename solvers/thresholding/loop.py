@@ -18,11 +18,11 @@ import numpy as np
 from pydantic import Field
 
 from sparsesweep.common.arrays import Bools, Floats, Ints, read_only
-from sparsesweep.solvers.columns import mix
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, load, splat, store
+from sparsesweep.solvers.linalg.columns import mix
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.problem import Batch
-from sparsesweep.solvers.results import Estimates, Outcome, Path
+from sparsesweep.solvers.results import RESIDUE, Estimates, Outcome, Path
 from sparsesweep.solvers.support import find_support
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate
@@ -90,7 +90,7 @@ def solve(
     gram = Gram.of(matrix, batch.problems * len(levels) * min(passes, max_iter))
     path = Path.blank(batch, levels, int(levels.max(initial=0)))
     it, norms = Iterate.blank(len(matrix.diag)), np.sqrt(matrix.diag)
-    goal = np.zeros((0, 0), np.bool_) if batch.goal is None or history else batch.goal
+    goal = np.zeros((0, 0), np.bool_)
     goal, losses = np.ascontiguousarray(goal), np.empty(max_iter if history else 0)
 
     def run(part: Batch, levels: Ints, out: Estimates) -> None:
@@ -181,6 +181,6 @@ def _holds(goal: Bools, column: Ints, coef: Floats, norms: Floats) -> bool:
     missing = 0
     for j in range(len(goal)):
         missing += goal[j]
-    for k in range(find_support(column, coef, norms, column)):
+    for k in range(find_support(column, coef, norms, RESIDUE, column)):
         missing -= goal[column[k]]
     return missing == 0

@@ -1,9 +1,9 @@
 """Normalised iterative hard thresholding (Blumensath and Davies, 2010)."""
 
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers import jit
 from sparsesweep.solvers.api import solver
-from sparsesweep.solvers.lanes import WIDTH, load, splat, store
+from sparsesweep.solvers.linalg import jit
+from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.cost import gradient_cost

@@ -1,7 +1,7 @@
 """Least squares on the chosen columns, for the pursuits."""
 
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.least_squares import Factor, least_squares
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate

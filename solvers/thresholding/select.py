@@ -3,8 +3,8 @@
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import (
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
     load,

@@ -9,8 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import inlined
-from sparsesweep.solvers.lanes import WIDTH, absolute, largest, load, maximum, padded, splat, store
+from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg.lanes import (
+    WIDTH,
+    absolute,
+    largest,
+    load,
+    maximum,
+    padded,
+    splat,
+    store,
+)
 from sparsesweep.solvers.thresholding.descent import Descent, Guard, coast
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.groups import MOST_ROWS

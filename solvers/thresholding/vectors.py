@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.jit import inlined, part
-from sparsesweep.solvers.lanes import (
+from sparsesweep.solvers.linalg.jit import inlined, part
+from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
     fma,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sparsesweep.solvers.least_squares import Factor, least_squares
+from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.problem import Matrix
 
 

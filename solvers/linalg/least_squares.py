@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.columns import row_count
-from sparsesweep.solvers.jit import step
-from sparsesweep.solvers.lanes import WIDTH, fma, load, padded, splat, store, total
-from sparsesweep.solvers.problem import Columns
+from sparsesweep.solvers.linalg.cholesky import back_substitute, factor_row
+from sparsesweep.solvers.linalg.columns import Columns, copy_column, row_count
+from sparsesweep.solvers.linalg.jit import part, step
+from sparsesweep.solvers.linalg.lanes import WIDTH, padded
+from sparsesweep.solvers.linalg.vectors import axpy, copy, dot
 
 #: The Gram matrix is trusted while its estimated 1/λmin, on unit-norm columns, is under this.
 TRUSTED = 1e4
@@ -45,17 +46,10 @@ def least_squares(
     upper, count = factor.upper, len(index)
     if len(columns.gram) == 0 or not _cholesky(columns, corr, index, upper):
         _qr(columns, y, index, upper, factor.block)
-    rank = 0
-    for i in range(count - 1, -1, -1):
-        value = upper[i, count]
-        for j in range(count - 1, i, -1):
-            value -= upper[i, j] * coef[j]
-        coef[i] = value / upper[i, i] if upper[i, i] else 0.0
-        rank += upper[i, i] != 0
-    return rank
+    return back_substitute(upper, count, coef)
 
 
-@step
+@part
 def _cholesky(columns: Columns, corr: Floats, index: Ints, upper: Floats) -> bool:
     """Factor the Gram matrix a row at a time, or give up if it is too near to singular.
 
@@ -70,49 +64,36 @@ def _cholesky(columns: Columns, corr: Floats, index: Ints, upper: Floats) -> boo
         row[count] = corr[index[i]]
         for j in range(count + 1, width):
             row[j] = 0.0
-        for j in range(first, count + 2, WIDTH):
-            even = odd = splat(0.0)
-            for p in range(0, i - 1, 2):
-                even = fma(splat(upper[p, i]), load(upper, p * width + j), even)
-                odd = fma(splat(upper[p + 1, i]), load(upper, (p + 1) * width + j), odd)
-            if i % 2:
-                even = fma(splat(upper[i - 1, i]), load(upper, (i - 1) * width + j), even)
-            store(row, j, load(row, j) - (even + odd))
-        row[count + 1] += np.copysign(np.sqrt(columns.diag[index[i]]), row[count + 1])
-        if not row[count + 1] * row[count + 1] < TRUSTED * row[i]:
+        if not factor_row(upper, i, count + 2):
             return False
-        inverse = splat(1 / np.sqrt(row[i]))
-        for j in range(first, count + 2, WIDTH):
-            store(row, j, load(row, j) * inverse)
+        row[count + 1] += np.copysign(np.sqrt(columns.diag[index[i]]) / row[i], row[count + 1])
+        if not row[count + 1] * row[count + 1] < TRUSTED:
+            return False
     return True
 
 
-@step
+@part
 def _qr(columns: Columns, y: Floats, index: Ints, upper: Floats, block: Floats) -> None:
     """Householder QR, which leaves a row of zeros for each dependent column."""
-    count, n, data = len(index), row_count(columns), columns.data
+    count, n = len(index), row_count(columns)
     for i in range(count):
         for j in range(count + 1):
             upper[i, j] = 0.0
     for top in range(0, n, _ROWS):
         rows = min(_ROWS, n - top)
         for k in range(count):
-            j = index[k]
-            for i in range(rows):
-                entry = data[j, top + i] if columns.transposed else data[top + i, j]
-                block[k, i] = entry * columns.scale[j]
-        for i in range(rows):
-            block[count, i] = y[top + i]
-        _absorb(upper, block, rows, 0, count)
+            copy_column(columns, index[k], top, block[k, :rows])
+        copy(y[top : top + rows], block[count])
+        _absorb(upper, block, rows, np.intp(0), count)
     for k in range(count):
         if upper[k, k] ** 2 <= DEPENDENT**2 * columns.diag[index[k]]:
             # The rest of its row is still data on the later columns.
             for j in range(k, count + 1):
                 block[j, 0], upper[k, j] = upper[k, j], 0.0
-            _absorb(upper, block, 1, k + 1, count)
+            _absorb(upper, block, np.intp(1), k + 1, count)
 
 
-@step
+@part
 def _absorb(upper: Floats, block: Floats, rows: int, first: int, count: int) -> None:
     """Reflect the first `rows` rows in `block` into `upper`, from the column `first` on."""
     filled = rows + -rows % WIDTH
@@ -120,24 +101,15 @@ def _absorb(upper: Floats, block: Floats, rows: int, first: int, count: int) -> 
         for i in range(rows, filled):
             block[k, i] = 0.0
     for k in range(first, count):
-        below = _dot(block, k, k, filled)
+        tail = block[k, :filled]
+        below = dot(tail, tail)
         # Rounding's leftovers shrink from column to column, and would soon underflow.
         if below <= 1e-60 * upper[k, k] ** 2 or below < 1e-290:
             continue
         diagonal = -np.copysign(np.sqrt(upper[k, k] ** 2 + below), upper[k, k])
-        head = upper[k, k] - diagonal  # the reflector is (head, block[k])
+        head = upper[k, k] - diagonal  # the reflector is (head, tail)
         upper[k, k], inverse = diagonal, 1 / (diagonal * head)
         for j in range(k + 1, count + 1):
-            weight = (head * upper[k, j] + _dot(block, k, j, filled)) * inverse
+            weight = (head * upper[k, j] + dot(tail, block[j])) * inverse
             upper[k, j] += weight * head
-            for i in range(0, filled, WIDTH):
-                at = j * _ROWS + i
-                store(block, at, fma(splat(weight), load(block, k * _ROWS + i), load(block, at)))
-
-
-@step
-def _dot(block: Floats, k: int, j: int, rows: int) -> float:
-    value = splat(0.0)
-    for i in range(0, rows, WIDTH):
-        value = fma(load(block, k * _ROWS + i), load(block, j * _ROWS + i), value)
-    return float(total(value))
+            axpy(weight, tail, block[j], block[j, :filled])

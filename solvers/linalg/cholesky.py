@@ -1,0 +1,58 @@
+"""Cholesky's factorisation M = RᵀR, a row at a time. R's rows are padded to whole lanes."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsesweep.common.arrays import Floats
+from sparsesweep.solvers.linalg.jit import inlined, part
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, splat, store
+
+
+@inlined
+def eliminated(entries: Any, upper: Floats, k: int, pivot: int, at: int) -> Any:
+    """The lanes `entries`, which are ``M[pivot, at:]``, once R's first k rows are taken out."""
+    width, even, odd = upper.shape[1], entries, splat(0.0)  # two sums, to overlap their latency
+    for i in range(0, k - 1, 2):
+        even = fma(splat(-upper[i, pivot]), load(upper, i * width + at), even)
+        odd = fma(splat(-upper[i + 1, pivot]), load(upper, (i + 1) * width + at), odd)
+    if k & 1:
+        even = fma(splat(-upper[k - 1, pivot]), load(upper, (k - 1) * width + at), even)
+    return even + odd
+
+
+@inlined
+def factor_row(upper: Floats, k: int, end: int) -> bool:
+    """Turn ``upper[k, k:end]`` from M's row into R's. False if its pivot is not positive."""
+    row, first = upper[k], k & -WIDTH
+    for at in range(first, end, WIDTH):
+        store(row, at, eliminated(load(row, at), upper, k, k, at))
+    if not row[k] > 0:
+        return False
+    inverse = splat(1 / np.sqrt(row[k]))
+    for at in range(first, end, WIDTH):
+        store(row, at, load(row, at) * inverse)
+    return True
+
+
+@inlined
+def back_substitute(upper: Floats, k: int, out: Floats) -> int:
+    """Solve Rx = z, where z is column k of `upper`, and return R's rank. A zero pivot gives 0."""
+    rank = 0
+    for i in range(k - 1, -1, -1):
+        value = upper[i, k]
+        for j in range(k - 1, i, -1):
+            value -= upper[i, j] * out[j]
+        out[i] = value / upper[i, i] if upper[i, i] else 0.0
+        rank += upper[i, i] != 0
+    return rank
+
+
+@part
+def solve_definite(upper: Floats, k: int, out: Floats) -> bool:
+    """Solve Mx = b, given ``[M b]`` in `upper`'s first k rows. False unless M is definite."""
+    for i in range(k):
+        if not factor_row(upper, i, k + 1):
+            return False
+    back_substitute(upper, k, out)
+    return True

@@ -1,0 +1,102 @@
+"""The working columns of a matrix, whichever way it lies in memory: products and Gram matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsesweep.common.arrays import Floats, Ints, aligned
+from sparsesweep.solvers.linalg.jit import kernel, part, step
+from sparsesweep.solvers.linalg.lanes import WIDTH, padded
+from sparsesweep.solvers.linalg.vectors import copy
+
+
+class Columns(NamedTuple):
+    """What a kernel sees of a matrix: the working columns ``A[:, j] * scale[j]``."""
+
+    data: Floats  #: A, or Aᵀ if `transposed`; C-contiguous and read-only
+    transposed: bool
+    scale: Floats  #: (d,)
+    diag: Floats  #: (d,) squared norms of the working columns; 0 for a zero column
+    gram: Floats  #: (d, d padded with zeros to whole lanes), or empty if it was not formed
+
+
+@step
+def row_count(columns: Columns) -> int:
+    """n, the length of a column."""
+    return int(columns.data.shape[1] if columns.transposed else columns.data.shape[0])
+
+
+@part
+def copy_column(columns: Columns, j: int, first: int, out: Floats) -> None:
+    """Fill `out` with the working column j, from its row `first` on."""
+    data, scale = columns.data, columns.scale[j]
+    for i in range(len(out)):
+        out[i] = (data[j, first + i] if columns.transposed else data[first + i, j]) * scale
+
+
+@step
+def mix(columns: Columns, index: Ints, weights: Floats, out: Floats) -> None:
+    """Set `out` (n,) to the sum of `weights` times the working columns at `index`."""
+    data, scale = columns.data, columns.scale
+    if columns.transposed:
+        out[:] = 0.0
+        for k in range(len(index)):
+            j, weight = index[k], weights[k] * scale[index[k]]
+            for i in range(data.shape[1]):
+                out[i] += weight * data[j, i]
+    else:
+        for i in range(data.shape[0]):
+            value = 0.0
+            for k in range(len(index)):
+                value += weights[k] * scale[index[k]] * data[i, index[k]]
+            out[i] = value
+
+
+@kernel
+def correlate(columns: Columns, vector: Floats, out: Floats) -> None:
+    """Set ``out[:d]`` to the inner products of the working columns with `vector` (n,)."""
+    d = len(columns.scale)
+    if columns.transposed:
+        np.dot(columns.data, vector, out[:d])
+    else:
+        np.dot(vector, columns.data, out[:d])
+    for j in range(d):
+        out[j] *= columns.scale[j]
+
+
+@part
+def gram_row(columns: Columns, j: int, scratch: Floats, out: Floats) -> None:
+    """Put row j of the Gram matrix in `out`. If that was not formed, it takes `scratch` (n,)."""
+    if len(columns.gram):
+        copy(columns.gram[j], out)
+    else:
+        copy_column(columns, j, np.intp(0), scratch)
+        correlate(columns, scratch, out)
+        out[j] = columns.diag[j]
+
+
+def gram_matrix(A: Floats, scale: Floats, diag: Floats) -> Floats:
+    """Inner products of the columns ``A[:, j] * scale[j]``, with rows padded to whole lanes."""
+    d = A.shape[1]
+    # NumPy mirrors one triangle down the columns, which is slow if rows are 2ᵏ entries apart.
+    products = aligned(d, padded(d) | WIDTH)
+    np.matmul(A.T, A, out=products[:, :d])
+    return scaled_gram(products, scale, diag)
+
+
+def scaled_gram(products: Floats, scale: Floats, diag: Floats) -> Floats:
+    """Turn `products` (d, padded d or more), in place, into the Gram matrix of scaled columns."""
+    d, width = len(scale), padded(len(scale))
+    gram = products.reshape(-1)[: d * width].reshape(d, width)
+    _scale(products, scale, diag, gram)
+    return gram
+
+
+@step
+def _scale(products: Floats, scale: Floats, diag: Floats, gram: Floats) -> None:
+    for i in range(len(scale)):
+        for j in range(len(scale)):
+            gram[i, j] = products[i, j] * scale[j] * scale[i]
+        for j in range(len(scale), gram.shape[1]):
+            gram[i, j] = 0.0
+        gram[i, i] = diag[i]
