@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sparsesweep.common.arrays import Floats
 from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.api import find_solver
-from sparsesweep.solvers.greedy.moments import moments
+from sparsesweep.solvers.greedy.dictionary import moments
 
 
 class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -63,7 +63,9 @@ class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         fit = solver(A, targets, s, **(self.options or {}))
         outcomes = np.atleast_1d(fit.outcome)
         if "diverged" in outcomes:
-            raise InputError(f"{solver.name} diverged with the options {self.options}")
+            raise InputError(
+                f"{solver.name} diverged: its fit is worse than none (options: {self.options})"
+            )
         if "max_iter" in outcomes:
             warnings.warn(f"{solver.name} reached max_iter", ConvergenceWarning, stacklevel=2)
         self.coef_ = fit.coef.T

@@ -1,1 +1,1 @@
-"""Greedy solvers: one loop that adds a column at each step, with a score for each solver."""
+"""Greedy solvers: they add a column at each step, and refit. Start at omp.py."""

@@ -7,19 +7,11 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.api import Indices, solver
-from sparsesweep.solvers.greedy.design import Design, centred_design, grain_of
-from sparsesweep.solvers.greedy.loop import Rule
-from sparsesweep.solvers.greedy.moments import moments
-from sparsesweep.solvers.greedy.products import correlate_all
-from sparsesweep.solvers.greedy.pursuit import (
-    Norm,
-    enough_loss,
-    greedy_cost,
-    greedy_path,
-    picking_rule,
-)
+from sparsesweep.solvers.greedy.dictionary import Dictionary, centring_error, correlate_all, moments
+from sparsesweep.solvers.greedy.kernel import Selection
+from sparsesweep.solvers.greedy.omp import Norm, greedy_cost, greedy_path, select, stop_loss
 from sparsesweep.solvers.linalg.jit import step
-from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Estimates, Path
 
 
@@ -32,6 +24,7 @@ def fastcan(
     residual_norm: Norm = 0.0,
     include: Indices = (),
     exclude: Indices = (),
+    until: Recovery = NEVER,
 ) -> Path:
     """FastCan: `ols` on centred data, so with an intercept, and for several targets at once.
 
@@ -40,43 +33,48 @@ def fastcan(
 
     The options are `ols`'s. With several targets, `residual_norm` is a Frobenius norm.
     """
-    rows = (1 if batch.joint else batch.problems) * int(levels[-1])
-    design = centred_design(batch.matrix, rows)
-    rule = picking_rule(design, None, include, exclude)
+    picks = (1 if batch.joint else batch.problems) * int(levels[-1])
+    atoms = Dictionary.of(batch.matrix, picks, centred=True)
+    selection, stop = select(atoms, include, exclude, weight=None), stop_loss(batch, residual_norm)
     mean, energy = moments(batch.y.T)
-    y = (batch.y - mean[:, None]) * (energy > 0)[:, None]
-    enough, grain = enough_loss(batch, residual_norm), grain_of(mean)
+    centred = replace(batch, y=(batch.y - mean[:, None]) * (energy > 0)[:, None], energy=energy)
+    y_error = centring_error(mean)
     if batch.joint and len(batch) > 1 and energy.any():
-        path, scores = _jointly(
-            replace(batch, y=y, energy=energy), levels, design, rule, enough, grain
-        )
+        path, scores = _jointly(centred, levels, atoms, selection, stop, y_error)
     else:
-        centred = replace(batch, y=y, corr=correlate_all(design, y), energy=energy)
-        path, gains = greedy_path(centred, levels, design, rule, enough, grain=grain)
+        centred = replace(centred, corr=correlate_all(atoms, centred.y))
+        path, gains = greedy_path(centred, levels, atoms, selection, stop, until, y_error=y_error)
         scores = gains / np.where(energy > 0, energy, 1.0)[:, None]
+    if len(until.wanted):
+        return path
     found, intercept = path.estimates, np.repeat(mean[:, None], len(levels), axis=1)
     found.loss.fill(np.nan)  # it counts the intercept, which is no part of Ax
-    _subtract_fit(found, design.shift * design.scale, intercept)
+    _subtract_fit(found, atoms.shift * atoms.scale, intercept)
     return replace(path, extras={"scores": _Prefixes(scores, found.size), "intercept": intercept})
 
 
 def _jointly(
-    centred: Batch, levels: Ints, design: Design, rule: Rule, enough: Floats, grain: Floats
+    centred: Batch,
+    levels: Ints,
+    atoms: Dictionary,
+    selection: Selection,
+    stop: Floats,
+    y_error: Floats,
 ) -> tuple[Path, Floats]:
     """Fit an orthonormal basis V of the targets, and mix its fits into theirs."""
     norms = np.sqrt(np.where(centred.energy > 0, centred.energy, 1.0))
-    blur = float((grain / norms)[centred.energy > 0].max())
+    error = float((y_error / norms)[centred.energy > 0].max())
     V, spread, mixing = np.linalg.svd(centred.y.T / norms, full_matrices=False)
-    rank = max(1, int(np.sum(spread > design.rounding * spread[0] + blur * len(V) ** 0.5)))
+    rank = max(1, int(np.sum(spread > atoms.rounding * spread[0] + error * len(V) ** 0.5)))
     mixing = norms[:, None] * mixing[:rank].T * spread[:rank]
     # Turn V so that the targets' total loss is a weighted sum of its columns' losses.
     unit = 1.0 if centred.unit is None else centred.unit[:, None] / centred.unit.max()
     _, size, turn = np.linalg.svd(mixing * unit, full_matrices=False)
     V, mixing = turn @ V[:, :rank].T, mixing @ turn.T
-    basis = Batch(centred.matrix, V, correlate_all(design, V), np.ones(rank))
-    enough, importance = np.sort(enough)[:1] / size[0] ** 2, (size / size[0]) ** 2
+    basis = Batch(centred.matrix, V, correlate_all(atoms, V), np.ones(rank))
+    stop, importance = np.sort(stop)[:1] / size[0] ** 2, (size / size[0]) ** 2
     path, gains = greedy_path(
-        basis, levels, design, rule, enough, importance=importance, grain=blur
+        basis, levels, atoms, selection, stop, NEVER, importance=importance, y_error=error
     )
     shared = Estimates._make(np.repeat(part[:1], len(centred), axis=0) for part in path.estimates)
     found = shared._replace(coef=np.einsum("tv,vlk->tlk", mixing, path.estimates.coef, order="C"))

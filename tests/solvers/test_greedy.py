@@ -13,7 +13,7 @@ from sklearn.datasets import load_diabetes, load_digits, load_linnerud
 from sklearn.linear_model import LinearRegression, orthogonal_mp
 
 from sparsesweep.solvers import InputError, fastcan, ols, omp
-from sparsesweep.solvers.greedy.rotation import BLOCK_ENTRIES
+from sparsesweep.solvers.greedy.dictionary import QR_BLOCK
 from sparsesweep.solvers.problem import Batch, Matrix
 
 greedy = pytest.mark.parametrize("solver", [omp, ols, fastcan], ids=lambda solver: solver.name)
@@ -156,7 +156,7 @@ def test_coefficients_are_as_accurate_as_lstsq(solver, cond, n):
 
 
 def test_a_problem_rotated_in_several_blocks_is_solved_stably():
-    rng, n = np.random.default_rng(10), BLOCK_ENTRIES // 10 + 5000
+    rng, n = np.random.default_rng(10), QR_BLOCK // 10 + 5000
     A, x = conditioned(n, 10, 1e7, rng), rng.standard_normal(10)
     error = np.linalg.norm(omp(A, A @ x, 10).coef - x)
     assert error <= np.finfo(float).eps * 1e7 * np.linalg.norm(x)
@@ -284,12 +284,10 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch_and_among_any_levels(solve
 
 
 @greedy
-def test_a_goal_ends_the_same_picks_early(solver):
+def test_stopping_at_recovery_makes_the_same_picks(solver):
     for batch, levels in batches():
         whole = solver.solve(batch, levels).estimates
-        goal = np.zeros(batch.corr.shape, bool)
-        np.put_along_axis(goal, whole.column[:, 0, [2, 29]], True, axis=1)
-        short = solver.solve(replace(batch, goal=goal), levels).estimates
+        short = solver.solve_until_recovery(whole.column[:, 0, [2, 29]], batch, levels).estimates
         assert (short.size == np.minimum(levels, 30)).all()
         assert_array_equal(short.column[:, 0, :30], whole.column[:, 0, :30])
 
