@@ -1,10 +1,19 @@
-"""The built-in metrics: those that are stored, and those that are derived from them on opening."""
+"""The built-in metrics, each with its definition.
 
+One that is `_stored` is a function of a `Trial`, or of a `Tile` if it needs no solver. One that is
+`_derived` is worked out on opening, from the variables and coordinates that its formula names.
+"""
+
+import inspect
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.model.parameters import noise_variance
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.variable import Variable
 from sparsesweep.solvers.results import Outcome
@@ -14,30 +23,47 @@ if TYPE_CHECKING:
 
 
 class Derivation(NamedTuple):
-    sources: tuple[str, ...]  #: the stored metrics that `formula` reads
-    formula: Callable[[Any], Any]  #: Dataset -> DataArray
+    inputs: tuple[str, ...]
+    formula: Callable[..., Any]
+
+    @property
+    def sources(self) -> list[str]:
+        """The stored metrics that it needs."""
+        of_noise = ["signal_power", "signal_variance"] * ("sigma2" in self.inputs)
+        return [name for name in self.inputs if name in METRICS] + of_noise
 
 
 METRICS: dict[str, Variable] = {}
+MEASURES: dict[str, Callable[[Any], Any]] = {}
 DERIVED: dict[str, Derivation] = {}
 
 
-def _metric(
-    name: str,
-    meaning: str,
-    label: str,
-    sources: str = "",
-    formula: Callable[[Any], Any] | None = None,
-    **schema: Any,
-) -> None:
+def _stored(name: str, meaning: str, label: str, measure: Any = None, **schema: Any) -> None:
     usual = {"per": "level", "low": 0}
     METRICS[name] = Variable(name=name, meaning=meaning, label=label, **usual | schema)
-    if formula:
-        DERIVED[name] = Derivation(tuple(sources.split()), formula)
+    if measure:
+        MEASURES[name] = measure
+
+
+def _derived(name: str, meaning: str, label: str, formula: Any, **schema: Any) -> None:
+    _stored(name, meaning, label, **schema)
+    DERIVED[name] = Derivation(tuple(inspect.signature(formula).parameters), formula)
 
 
 def _codes(codes: type[IntEnum]) -> dict[str, Any]:
     return {"kind": "code", "codes": [code.name.lower() for code in codes]}
+
+
+def _mean_square(values: Any) -> Any:
+    return np.vdot(values, values).real / len(values)
+
+
+def _bic(train_loss: Any, support_size: Any, n: Any, d: Any) -> Any:
+    from scipy.special import gammaln
+
+    k = support_size
+    subsets = gammaln(d + 1) - gammaln(k + 1) - gammaln(d - k + 1)
+    return np.where(k > n / 2, np.inf, n * np.log(train_loss) + k * np.log(n) + 2 * subsets)
 
 
 _OF_PROBLEM: dict[str, Any] = {"per": "trial", "solved": False}
@@ -45,90 +71,243 @@ _NORM: dict[str, Any] = {"log": True, "power": 1}
 _SQUARE: dict[str, Any] = {"log": True, "power": 2}
 _PROBABILITY: dict[str, Any] = {"kind": "probability", "high": 1, "worst": 0}
 
-_metric(
+_stored(
     "s_hat",
     "smallest swept s that is `recovered`; NaN if none is",
     r"$\hat{s}$",
     per="trial",
     kind="count",
 )
-_metric("signal_norm", "‖x̄‖₂", r"$\|\bar{x}\|_2$", power=1, **_OF_PROBLEM)
-_metric("signal_peak", "‖x̄‖∞", r"$\|\bar{x}\|_\infty$", power=1, **_OF_PROBLEM)
-_metric("signal_power", "‖Ax̄‖²/n", r"$\|A\bar{x}\|^2 / n$", power=2, **_OF_PROBLEM)
-_metric("signal_variance", "x̄ᵀΣx̄", r"$\bar{x}^\top \Sigma \bar{x}$", power=2, **_OF_PROBLEM)
-_metric("response_power", "‖y‖²/n", r"$\|y\|^2 / n$", power=2, **_OF_PROBLEM)
-_metric("noise_norm", "‖η‖₂", r"$\|\eta\|_2$", power=1, **_OF_PROBLEM)
-_metric("true_positives", "true columns in the support", "true positives", kind="count", worst=0)
-_metric(
-    "top_positives",
-    "true columns among the support's s largest entries",
-    "true positives among the top $s$",
+_stored(
+    "signal_norm",
+    "‖x̄‖₂",
+    r"$\|\bar{x}\|_2$",
+    lambda tile: np.sqrt(np.vecdot(tile.x, tile.x)),
+    power=1,
+    **_OF_PROBLEM,
+)
+_stored(
+    "signal_peak",
+    "‖x̄‖∞",
+    r"$\|\bar{x}\|_\infty$",
+    lambda tile: np.abs(tile.x).max(axis=1),
+    power=1,
+    **_OF_PROBLEM,
+)
+_stored(
+    "signal_power",
+    "‖Ax̄‖²/n",
+    r"$\|A\bar{x}\|^2 / n$",
+    lambda tile: tile.signal_power,
+    power=2,
+    **_OF_PROBLEM,
+)
+_stored(
+    "signal_variance",
+    "x̄ᵀΣx̄",
+    r"$\bar{x}^\top \Sigma \bar{x}$",
+    lambda tile: tile.signal_variance,
+    power=2,
+    **_OF_PROBLEM,
+)
+_stored(
+    "response_power",
+    "‖y‖²/n",
+    r"$\|y\|^2 / n$",
+    lambda tile: tile.batch.energy / tile.sizes.n,
+    power=2,
+    **_OF_PROBLEM,
+)
+_stored(
+    "noise_norm",
+    "‖η‖₂",
+    r"$\|\eta\|_2$",
+    lambda tile: np.sqrt(tile.noise_energy),
+    power=1,
+    **_OF_PROBLEM,
+)
+_stored(
+    "true_positives",
+    "true columns in the support",
+    "true positives",
+    lambda trial: np.isin(trial.support, trial.true_support).sum(),
     kind="count",
     worst=0,
 )
-_metric("support_size", "columns in the support", "support size", kind="count")
-_metric("train_loss", "‖Ax̂ − y‖²/n", r"$\|A\hat{x} - y\|^2 / n$", worst="response_power", **_SQUARE)
-_metric(
+_stored(
+    "top_positives",
+    "true columns among the support's s largest entries",
+    "true positives among the top $s$",
+    lambda trial: np.isin(trial.largest(trial.s), trial.true_support).sum(),
+    kind="count",
+    worst=0,
+)
+_stored(
+    "support_size",
+    "columns in the support",
+    "support size",
+    lambda trial: len(trial.support),
+    kind="count",
+)
+_stored(
+    "train_loss",
+    "‖Ax̂ − y‖²/n",
+    r"$\|A\hat{x} - y\|^2 / n$",
+    lambda trial: _mean_square(trial.A @ trial.estimate - trial.y),
+    worst="response_power",
+    **_SQUARE,
+)
+_stored(
     "prediction_error",
     "‖A(x̂ − x̄)‖²/n",
     r"$\|A(\hat{x} - \bar{x})\|^2 / n$",
+    lambda trial: _mean_square(trial.A @ (trial.estimate - trial.x)),
     worst="signal_power",
     **_SQUARE,
 )
-_metric("l2_error", "‖x̂ − x̄‖₂", r"$\|\hat{x} - \bar{x}\|_2$", worst="signal_norm", **_NORM)
-_metric("linf_error", "‖x̂ − x̄‖∞", r"$\|\hat{x} - \bar{x}\|_\infty$", worst="signal_peak", **_NORM)
-_metric(
+_stored(
+    "l2_error",
+    "‖x̂ − x̄‖₂",
+    r"$\|\hat{x} - \bar{x}\|_2$",
+    lambda trial: np.linalg.norm(trial.estimate - trial.x),
+    worst="signal_norm",
+    **_NORM,
+)
+_stored(
+    "linf_error",
+    "‖x̂ − x̄‖∞",
+    r"$\|\hat{x} - \bar{x}\|_\infty$",
+    lambda trial: np.abs(trial.estimate - trial.x).max(),
+    worst="signal_peak",
+    **_NORM,
+)
+_stored(
     "population_risk",
     "(x̂ − x̄)ᵀΣ(x̂ − x̄)",
     r"$(\hat{x} - \bar{x})^\top \Sigma (\hat{x} - \bar{x})$",
+    lambda trial: trial.risk(trial.estimate - trial.x),
     worst="signal_variance",
     **_SQUARE,
 )
-_metric("iterations", "steps that the solver took", "iterations", kind="count", repeatable=False)
-_metric("outcome", "how the solver ended", "outcome", repeatable=False, **_codes(Outcome))
-_metric("status", "the state of the trial", "status", per="trial", **_codes(Status))
+_stored(
+    "validation_error",
+    "the mean of (aᵀx̂ − y)² over the validation rows",
+    "validation error",
+    lambda trial: _mean_square(trial.validation[0] @ trial.estimate - trial.validation[1]),
+    **_SQUARE,
+)
+_stored("seconds", "the time of one call of the solver", "seconds", log=True, repeatable=False)
+_stored("iterations", "steps that the solver took", "iterations", kind="count", repeatable=False)
+_stored("outcome", "how the solver ended", "outcome", repeatable=False, **_codes(Outcome))
+_stored("status", "the state of the trial", "status", per="trial", **_codes(Status))
 
-_metric(
+_derived(
     "recovered",
     "the support's s largest entries contain the true support",
     r"$P(\hat{S} \supseteq S^*)$",
-    "top_positives",
-    lambda ds: ds.top_positives == ds.s_star,
+    lambda top_positives, s_star: top_positives == s_star,
     **_PROBABILITY,
 )
-_metric(
+_derived(
     "exact_support",
     "the support is the true one",
     r"$P(\hat{S} = S^*)$",
-    "true_positives support_size",
-    lambda ds: (ds.true_positives == ds.s_star) & (ds.support_size == ds.s_star),
+    lambda true_positives, support_size, s_star: (
+        (true_positives == s_star) & (support_size == s_star)
+    ),
     **_PROBABILITY,
 )
-_metric(
+_derived(
     "false_positives",
     "columns in the support that are not true",
     "false positives",
-    "support_size true_positives",
-    lambda ds: ds.support_size - ds.true_positives,
+    lambda support_size, true_positives: support_size - true_positives,
     kind="count",
 )
-_metric(
+_derived(
+    "fdr",
+    "the share of the support that is not true; 0 if it is empty",
+    "false discovery rate",
+    lambda support_size, true_positives: (
+        (support_size - true_positives) / np.maximum(support_size, 1)
+    ),
+    high=1,
+)
+_derived(
+    "f1",
+    "the harmonic mean of the support's precision and recall",
+    "$F_1$",
+    lambda support_size, true_positives, s_star: 2 * true_positives / (support_size + s_star),
+    high=1,
+    worst=0,
+)
+_derived(
     "relative_error",
     "‖x̂ − x̄‖₂/‖x̄‖₂",
     r"$\|\hat{x} - \bar{x}\|_2 / \|\bar{x}\|_2$",
-    "l2_error signal_norm",
-    lambda ds: ds.l2_error / ds.signal_norm,
+    lambda l2_error, signal_norm: l2_error / signal_norm,
     worst=1,
     **_NORM,
 )
-_metric(
+_derived(
+    "nmse",
+    "‖x̂ − x̄‖²/‖x̄‖²",
+    "NMSE",
+    lambda l2_error, signal_norm: (l2_error / signal_norm) ** 2,
+    worst=1,
+    **_SQUARE,
+)
+_derived(
     "success",
     "the relative error is under the tolerance (default 0.01)",
     "probability of success",
-    "l2_error signal_norm",
-    lambda ds: ds.l2_error < ds.attrs["success_tol"] * ds.signal_norm,
+    lambda l2_error, signal_norm, success_tol: l2_error < success_tol * signal_norm,
     **_PROBABILITY,
 )
+_derived(
+    "bic",
+    "n·log(RSS/n) + k·log n + 2·log C(d, k) for a support of k; infinite if k > n/2",
+    "extended BIC",
+    _bic,
+    low=None,
+)
+_derived(
+    "relative_risk",
+    "R/x̄ᵀΣx̄, where R is the population risk",
+    "relative risk",
+    lambda population_risk, signal_variance: population_risk / signal_variance,
+    worst=1,
+    **_SQUARE,
+)
+_derived(
+    "relative_test_error",
+    "(R + σ²)/σ²",
+    "relative test error",
+    lambda population_risk, sigma2: (population_risk + sigma2) / sigma2,
+    low=1,
+    power=2,
+)
+_derived(
+    "variance_explained",
+    "1 − (R + σ²)/(x̄ᵀΣx̄ + σ²)",
+    "variance explained",
+    lambda population_risk, signal_variance, sigma2: (
+        1 - (population_risk + sigma2) / (signal_variance + sigma2)
+    ),
+    low=None,
+    high=1,
+    worst=0,
+)
+
+#: A `problem` plug-in chooses its own sizes, so they are stored for each trial.
+SIZES = {
+    name: Variable(name=name, kind="count", meaning=meaning, low=0, **_OF_PROBLEM)
+    for name, meaning in {"n": "rows of A", "d": "columns of A", "s_star": "non-zeros of x̄"}.items()
+}
+MEASURES |= {
+    name: lambda tile, name=name: np.full(len(tile.x), getattr(tile.sizes, name))  # type: ignore[misc]
+    for name in SIZES
+}
 
 
 def find_metric(name: str) -> Variable:
@@ -139,27 +318,40 @@ def find_metric(name: str) -> Variable:
 
 
 def stored_for(names: Iterable[str]) -> list[str]:
-    """The variables that a store needs to give these metrics and their intervals; `status` last.
+    """The stored metrics that give these ones, and `status`.
 
     `outcome` goes with any metric of a level, so that divergence can always be counted.
     """
     needed = {"status"}
-    for name in names:
-        name = find_metric(name).name
-        needed.update(DERIVED[name].sources if name in DERIVED else [name])
-    for variable in [METRICS[name] for name in needed]:
-        needed.update([variable.worst] if isinstance(variable.worst, str) else [])
-        needed.update(["outcome"] if variable.per == "level" else [])
+    for metric in map(find_metric, names):
+        needed.update(DERIVED[metric.name].sources if metric.name in DERIVED else [metric.name])
+        needed.update(["outcome"] if metric.per == "level" else [])
     return [name for name in METRICS if name in needed]
 
 
 def with_derived(ds: "xr.Dataset") -> "xr.Dataset":
     """`ds` with every metric that can be derived from its variables."""
+    import xarray as xr
+
+    known: dict[Any, Any] = dict(ds.variables, success_tol=ds.attrs["success_tol"])
+    if {"signal_power", "signal_variance"} <= known.keys():
+        known["sigma2"] = noise_variance(known, known["signal_power"], known["signal_variance"])
     derived = {}
-    for name, (sources, formula) in DERIVED.items():
-        if name not in ds and all(source in ds for source in sources):
-            values = formula(ds)
-            if values.dtype == bool:
-                values = values.where(ds[sources[0]].notnull())
-            derived[name] = values.drop_attrs(deep=False).assign_attrs(METRICS[name].attributes())
+    for name, (inputs, formula) in DERIVED.items():
+        if name not in ds and known.keys() >= {*inputs}:
+            values = xr.apply_ufunc(
+                partial(_apply, formula), *map(known.get, inputs), dask="allowed"
+            )
+            derived[name] = values.transpose(*known[inputs[0]].dims)
+            derived[name].attrs = METRICS[name].attributes()
     return ds.assign(derived)
+
+
+def _apply(formula: Callable[..., Any], *inputs: Any) -> Any:
+    """`formula` of arrays, lazily if they are lazy. It is NaN wherever the first one is."""
+    if hasattr(inputs[0], "dask"):
+        from dask.array.core import elemwise
+
+        return elemwise(partial(_apply, formula), *inputs, dtype=float)
+    with np.errstate(all="ignore"):
+        return np.where(np.isnan(inputs[0]), np.nan, formula(*inputs))

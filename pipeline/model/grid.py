@@ -67,7 +67,7 @@ class Family(BaseModel):
         return Sizes(n, d, point["s_star"] if "s_star" in point else round(point["rho"] * n))
 
     def shapes_matrix(self, axis: str) -> bool:
-        """Whether an axis changes the matrix. Points that agree on all such share their matrices."""
+        """Whether an axis changes the matrix. Points that agree on all such share theirs."""
         if axis in PARAMETERS:
             return PARAMETERS[axis].shapes_matrix
         parts = (part for role in MATRIX_ROLES for part in self.parts.get(role, {}).values())
@@ -129,6 +129,7 @@ class Grid(BaseModel):
     listed: list[str]  #: the axes given as a list or range, which stay dimensions
     levels: list[int] | str  #: a word or a formula gives one level, and no dimension
     variables: dict[str, Variable]  #: what is stored, with `status` last
+    implied: tuple[str, ...] = ()  #: the variables that are there only as another's `worst`
     metrics: dict[str, Component] = {}  #: the plug-ins that give some of `variables`
 
     @property

@@ -38,12 +38,20 @@ class Caller:
     def __init__(self, plugins: Mapping[str, Plugin], root_seed: int, watch: Watch | None) -> None:
         self._plugins, self._root_seed, self._watch = plugins, root_seed, watch
         self._users_state: tuple[Any, Any] | None = None
+        self._ended = False
         self.request = 0  #: the one that is being worked on
         self.seconds = 0.0  #: that the last call took
 
     def announce(self, seed: int, role: str | None = None) -> None:
-        if self._watch and not self._watch(self.request, seed, role):
+        """Tell the watch of the work that is about to start. Raise if it has ended the work."""
+        self.returned(seed, role)
+        if self._ended:
             raise Interrupted
+
+    def returned(self, seed: int, role: str | None = None) -> None:
+        """Tell the watch that the user's code has returned. What it gave is still scored."""
+        if self._watch and not self._watch(self.request, seed, role):
+            self._ended = True
 
     def __call__(
         self,
@@ -101,8 +109,6 @@ def as_finite(result: Any, what: str, shape: tuple[int, ...], names: str) -> Flo
 
 
 def as_number(result: Any) -> float:
-    if isinstance(result, float):
-        return result
     if np.shape(result) != () or np.asarray(result).dtype.kind not in "biuf":
         raise InputError(f"it returned {reprlib.repr(result)}, not one real number")
     return float(result)

@@ -80,7 +80,7 @@ def _is_docstring(node: Any) -> bool:
 
 
 class ObjectHash:
-    """The hash of a callable, which may have no source: its code, and the values that it reaches."""
+    """The hash of a callable, which may have no source: its code, and the values it reaches."""
 
     def __init__(self, function: Any) -> None:
         self.modules: set[str] = set()  #: the user's modules that were met

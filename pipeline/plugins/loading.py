@@ -141,7 +141,9 @@ def _from_callable(function: Callable[..., Any]) -> Plugin:
     if spec and not running and is_users_file(spec.origin) and Path(spec.origin).is_file():
         plugin.file, plugin.package = Source.read(spec.origin), spec.parent
         plugin.folder = str(Path(spec.origin).parents[spec.parent.count(".") + bool(spec.parent)])
-        needed = {name: vars(sys.modules[name])["__file__"] for name in ObjectHash(function).modules}
+        needed = {
+            name: vars(sys.modules[name])["__file__"] for name in ObjectHash(function).modules
+        }
         plugin.modules = {name: Source.read(path) for name, path in needed.items() if name != home}
     return plugin
 

@@ -13,7 +13,7 @@ from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.problems.designs import Factors
 from sparsesweep.pipeline.problems.setting import Seeds, Setting
 from sparsesweep.pipeline.problems.streams import Stream, tile_length
-from sparsesweep.pipeline.problems.tile import Tile, squared_norms, tile_of
+from sparsesweep.pipeline.problems.tile import LONGEST_TILE, Tile, squared_norms, tile_of
 from sparsesweep.solvers.problem import Batch, Matrix
 
 
@@ -61,7 +61,7 @@ def tile_source(at: Setting, seed: int) -> TileSource:
 
 class RotatedTile(Tile):
     def __init__(self, rotation: Rotation, at: Setting, seed: int, wanted: Collection[int]) -> None:
-        (n, d, _), tile = at.sizes, tile_of(seed, tile_length(at.sizes.d, 128))
+        (n, d, _), tile = at.sizes, tile_of(seed, tile_length(at.sizes.d, LONGEST_TILE))
         super().__init__(at, rotation.R, Seeds(tile, wanted))
         if n > d:  # σ² times a χ² with n − d degrees of freedom
             rng = at.rng(Stream.OUTSIDE_NORM, tile.start)

@@ -19,7 +19,9 @@ class Signal:
     parameters: Mapping[str, Parameter] = field(default_factory=lambda: AMPLITUDE)
 
 
-_DECAY = Parameter("ratio of each non-zero to the last", "in (0, 1]", lambda v: 0 < v <= 1, False, 0.8)
+_DECAY = Parameter(
+    "ratio of each non-zero to the last", "in (0, 1]", lambda v: 0 < v <= 1, False, 0.8
+)
 
 SIGNALS = {
     "rademacher": Signal(lambda rng, shape, _: signs(rng, shape)),

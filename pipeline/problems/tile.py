@@ -15,6 +15,8 @@ from sparsesweep.pipeline.problems.setting import Seeds, Setting
 from sparsesweep.pipeline.problems.streams import Stream, tile_length
 from sparsesweep.solvers.problem import Batch, Matrix
 
+LONGEST_TILE = 128
+
 
 def squared_norms(rows: Floats) -> Floats:
     return np.asarray(np.vecdot(rows, rows))
@@ -55,7 +57,7 @@ class Tile:
 
     @classmethod
     def around(cls, at: Setting, matrix: Matrix, seed: int, wanted: Collection[int]) -> "Tile":
-        length = 1 if at.is_fresh else tile_length(max(at.sizes[:2]), 128)
+        length = 1 if at.is_fresh else tile_length(max(at.sizes[:2]), LONGEST_TILE)
         return cls(at, matrix, Seeds(tile_of(seed, length), wanted))
 
     @cached_property
@@ -84,6 +86,12 @@ class Tile:
 
     def _wanted(self) -> list[int]:
         return [seed for seed in self.seeds.tile if seed in self.seeds.wanted]
+
+    def jitter(self, number: int) -> None:
+        """Change y in its last digits."""
+        shake = np.random.default_rng(number).uniform(-1e-14, 1e-14, self.batch.y.shape)
+        self.batch = Batch.of(self.batch.matrix, self.batch.y * (1 + shake))
+        self.batch.energy[:] += self.outside
 
     def rows_end(self, first: int) -> int:
         """The position up to which `rows` can give the problems from `first` on at once."""

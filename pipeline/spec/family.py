@@ -3,89 +3,208 @@
 import inspect
 import math
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
 from sparsesweep.common.arrays import Floats, as_real, require_finite
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.io.documents import lower_keys
 from sparsesweep.pipeline.io.matrix import read_matrix
 from sparsesweep.pipeline.io.messages import say
+from sparsesweep.pipeline.io.paths import user_path
 from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.plugins.loading import Plugin, load_plugin
-from sparsesweep.pipeline.problems.covariance import COVARIANCES
-from sparsesweep.pipeline.problems.designs import DESIGNS
-from sparsesweep.pipeline.model.grid import Family, Source
-from sparsesweep.pipeline.problems.noise import NOISES
-from sparsesweep.pipeline.model.parameters import PARAMETERS, Parameter, parameter
-from sparsesweep.pipeline.problems.signals import SIGNALS
-from sparsesweep.pipeline.spec.axis import is_list, is_number, is_range, read_axis
-from sparsesweep.pipeline.spec.methods import as_plain
-from sparsesweep.pipeline.store.matrix import matrix_hash
+from sparsesweep.pipeline.model.component import Component
+from sparsesweep.pipeline.model.grid import Family, MatrixFile, Value, matrix_hash
+from sparsesweep.pipeline.model.parameters import ALTERNATIVES, PARAMETERS, Parameter
+from sparsesweep.pipeline.problems.setting import ARGUMENTS, BUILT_IN, design_of
+from sparsesweep.pipeline.spec.axis import is_list, is_number, is_range, read_axis, unquoted
+from sparsesweep.pipeline.spec.entries import Entry, EntryReader, require_pinned
 from sparsesweep.solvers.api import Indices
 
-#: Each of these may be given in place of the parameter that it is listed under.
-_RATIOS = {"n": "delta", "s_star": "rho", "sigma2": "snr"}
-RESERVED = {*PARAMETERS, *METRICS, "solver", "seed", "s"}
+#: Every numeric key of a spec.
+NUMERIC = PARAMETERS | {
+    name: parameter
+    for table in BUILT_IN.values()
+    for kind in table.values()
+    for name, parameter in kind.parameters.items()
+}
+RESERVED = {*PARAMETERS, *METRICS, *BUILT_IN, "solver", "seed", "s"}
+#: The parameters whose axes come before those of each role.
+_BEFORE = {"design": ("n", "d"), "signal": ("s_star",), "noise": ("sigma2",)}
+_Word = Annotated[Literal["first", "equispaced"], BeforeValidator(lambda v: str(v).lower())]
 
 
 class FamilyKeys(BaseModel):
-    design: Any
+    problem: Any = None
+    design: Any = None
     matrix: Any = None
-    covariance: str = "identity"
+    covariance: Any = "identity"
     fixed_matrix: StrictBool = False
-    signal: str = "rademacher"
-    support: Annotated[Indices, Field(min_length=1)] | None = None
-    noise: str = "gaussian"
+    signal: Any = "rademacher"
+    support: Annotated[Indices, Field(min_length=1)] | _Word | None = None
+    noise: Any = "gaussian"
+    validation: Annotated[int, Field(ge=0, le=10**7)] = 0
     root_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
 
-def read_family(keys: FamilyKeys, folder: Path) -> tuple[Family, Any, dict[str, Any]]:
-    """The family, the user's matrix or `Plugin` if it has one, and that plug-in's own axes."""
-    source, own = None, dict[str, Any]()
-    supplied: Plugin | Floats | None = None
-    if isinstance(keys.design, Mapping) or callable(keys.design):
-        name = "plugin"
-        source, supplied, own = _read_plugin(keys.design, folder)
-    else:
-        name = _choose("design", keys.design, DESIGNS.keys() - {"plugin"})
-    applies = DESIGNS[name].keys
-    for key in {"matrix", "covariance", "fixed_matrix", "signal", "support"} - {*applies}:
-        if key in keys.model_fields_set:
-            raise InputError(f"the key {key!r} does not apply to the design {name}")
-    if "matrix" in applies:
-        source, supplied = _read_matrix(keys.matrix, folder)
-    if keys.support and len(set(keys.support)) < len(keys.support):
-        raise InputError("support names a column twice")
-    optional: dict[str, Any] = {
-        "covariance": _choose("covariance", keys.covariance, COVARIANCES),
-        "fixed_matrix": keys.fixed_matrix,
-        "signal": _choose("signal", keys.signal, SIGNALS),
-        "support": keys.support,
-    }
-    family = Family(
-        design=name,
-        source=source,
-        noise=_choose("noise", keys.noise, NOISES),
-        root_seed=keys.root_seed,
-        **{key: value for key, value in optional.items() if key in applies},
-    )
-    return family, supplied, own
+class Problems(NamedTuple):
+    family: Family
+    axes: dict[str, list[Value]]  #: those that shape the matrix come first
+    listed: list[str]
+    matrix: Floats | None
 
 
-def _choose(key: str, given: Any, table: Any) -> str:
-    name = str(given).lower().replace("-", "_")
-    if name not in table:
-        raise InputError(unknown(key, given, table))
+def read_problems(keys: FamilyKeys, numbers: dict[str, Any], reader: EntryReader) -> Problems:
+    """`numbers` holds what the spec gives for its `NUMERIC` keys."""
+    if (keys.problem is None) == (keys.design is None):
+        either = "give design or problem, not both"
+        raise InputError("the key 'design' is missing" if keys.design is None else either)
+    axes, first = _Axes(numbers), "design" if keys.problem is None else "problem"
+    parts = {first: axes.read_role(first, getattr(keys, first), reader)}
+    applies = _keys_that_apply(parts)
+    for key in keys.model_fields_set & FamilyKeys.model_fields.keys() - applies:
+        raise InputError(f"the key {key!r} does not apply to {_describe(parts)}")
+    for role in (role for role in BUILT_IN if role in applies - {first}):
+        parts[role] = axes.read_role(role, getattr(keys, role), reader)
+    if keys.support and all(part.call for part in parts["signal"].values()):
+        raise InputError("the key 'support' does not apply to a signal that is a plug-in")
+    if isinstance(keys.support, tuple):
+        if len(set(keys.support)) < len(keys.support):
+            raise InputError("support names a column twice")
+        axes.defaults["s_star"] = len(keys.support)
+    file, matrix = _read_matrix(keys.matrix, reader.folder) if "matrix" in applies else (None, None)
+    if file:
+        axes.defaults["n"], d = file.shape
+        if read_axis("d", axes.given.pop("d", d), PARAMETERS["d"]) != [d]:
+            raise InputError(f"d must be left out: the matrix has {d} columns")
+    plain = {key: getattr(keys, key) for key in Family.model_fields.keys() - {"parts", "matrix"}}
+    family = Family(parts=parts, matrix=file, **plain)
+    return Problems(family, axes.of(family), axes.listed, matrix)
+
+
+def _keys_that_apply(parts: dict[str, dict[str, Component]]) -> set[str]:
+    if "problem" in parts:
+        return {"problem", "root_seed"}
+    designs = [design_of(part) for part in parts["design"].values()]
+    keys = {key for design in designs for key in design.keys}
+    if not all("validation" in design.keys for design in designs):
+        keys.discard("validation")
+    return keys | {"design", "noise", "root_seed"}
+
+
+def _describe(parts: dict[str, dict[str, Component]]) -> str:
+    return ", ".join(f"{role} {' or '.join(kinds)}" for role, kinds in parts.items())
+
+
+class _Axes:
+    """Gathers the axes of a family, from the spec's numeric keys and from its entries."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.given = {name: unquoted(value) for name, value in given.items()}
+        self.defaults: dict[str, Any] = {}
+        self.listed: list[str] = []
+        self._found: dict[str, list[Any]] = {}
+
+    def read_role(self, role: str, given: Any, reader: EntryReader) -> dict[str, Component]:
+        """The components of a role, by label. A list of them is an axis."""
+        parts: dict[str, Component] = {}
+        for entry in reader.read(role, given, partial(_built_in, role)):
+            if entry.label in parts:
+                raise InputError(f"{role}: {entry.label!r} is listed twice; label each differently")
+            parts[entry.label] = self._component(role, entry, alone=not is_list(given))
+        if is_list(given):
+            self._found[role] = sorted(parts)
+            self.listed.append(role)
+        return parts
+
+    def _component(self, role: str, entry: Entry, *, alone: bool) -> Component:
+        """Its numeric options are axes, but in a list an entry keeps a single value to itself."""
+        options = dict(entry.options)
+        if entry.plugin:
+            if role not in ARGUMENTS:
+                raise InputError(f"{role} cannot be a plug-in; write the whole design as one")
+            for key in options.keys() & RESERVED:
+                raise InputError(f"{role}: the name {key!r} is taken; call the option otherwise")
+            entry.plugin.check_call(ARGUMENTS[role], options)
+            parameters = {key: None for key in sorted(options) if _is_numeric(options[key])}
+        else:
+            parameters = BUILT_IN[role][entry.name].parameters
+            for key in options.keys() - parameters.keys():
+                raise InputError(f"{role}: {entry.name} has no option {key!r}")
+        swept = []
+        for name, parameter in parameters.items():
+            if not (name.isascii() and name.isidentifier()) or name.startswith("_"):
+                raise InputError(f"{role}: the option {name!r} needs a plain name, to be an axis")
+            if not alone and is_number(options.get(name)):
+                (options[name],) = _values(name, options[name], parameter)
+            else:
+                self._add(name, options.pop(name, self.given.get(name, ...)), parameter)
+                swept.append(name)
+        return entry.component(options, swept)
+
+    def _add(self, name: str, given: Any, parameter: Parameter | None) -> None:
+        if (
+            given is ...
+            and (given := self.defaults.get(name, parameter and parameter.default)) is None
+        ):
+            other = f" (or {ALTERNATIVES[name][0]!r})" if name in ALTERNATIVES else ""
+            raise InputError(f"the key {name!r}{other} is missing")
+        values = _values(name, given, parameter)
+        stated = _values(name, self.given[name], parameter) if name in self.given else values
+        if not self._found.setdefault(name, values) == values == stated:
+            raise InputError(f"{name} is one axis, but is given different values in two places")
+        self.listed += [name] * (not is_number(given) and name not in self.listed)
+
+    def of(self, family: Family) -> dict[str, list[Value]]:
+        """All the axes, in the order of storage."""
+        names = []
+        for role in BUILT_IN:
+            for name in _BEFORE.get(role, ()) if "design" in family.parts else ():
+                stated = [key for key in (name, *ALTERNATIVES.get(name, ())) if key in self.given]
+                if len(stated) > 1:
+                    raise InputError(f"give {stated[0]} or {stated[1]}, not both")
+                if not (name == "d" and family.matrix):
+                    names.append(key := stated[0] if stated else name)
+                    self._add(key, self.given.get(key, ...), PARAMETERS[key])
+            names += [role] * (role in self._found)
+            names += [name for part in family.parts.get(role, {}).values() for name in part.swept]
+        for name in self.given.keys() - names:
+            raise InputError(f"the key {name!r} does not apply to {_describe(family.parts)}")
+        designs = [design_of(part) for part in family.parts.get("design", {}).values()]
+        if "population_snr" in names and not all(design.known_covariance for design in designs):
+            raise InputError("population_snr needs a design with a known Σ; give snr instead")
+        order = sorted(dict.fromkeys(names), key=lambda name: not family.shapes_matrix(name))
+        self.listed = [name for name in order if name in self.listed]
+        return {name: self._found[name] for name in order}
+
+
+def _built_in(role: str, given: str) -> str:
+    if (name := given.lower().replace("-", "_")) not in BUILT_IN[role]:
+        plugin = f'{role} must be a plug-in, such as {{call: "file.py:function"}}'
+        raise InputError(unknown(role, given, BUILT_IN[role]) if BUILT_IN[role] else plugin)
     return name
 
 
-def _read_matrix(given: Any, folder: Path) -> tuple[Source, Floats]:
+def _is_numeric(given: Any) -> bool:
+    return is_number(given) or is_range(given) or (is_list(given) and all(map(is_number, given)))
+
+
+def _values(name: str, given: Any, parameter: Parameter | None) -> list[Any]:
+    if parameter:
+        return read_axis(name, given, parameter)
+    # A whole value reaches a plug-in as an int, whatever else is on the axis.
+    values = read_axis(name, given, Parameter(name))
+    return [int(v) if v == math.floor(v) and abs(v) < 2**53 else v for v in values]
+
+
+def _read_matrix(given: Any, folder: Path) -> tuple[MatrixFile, Floats]:
     if given is None:
         raise InputError("the key 'matrix' is missing: design file needs the path of a matrix")
+    named, pinned = {"path": "matrix.npy"}, None
     if isinstance(given, str | Path | Mapping):
         named = lower_keys(given) if isinstance(given, Mapping) else {"path": given}
         pinned, valid = named.pop("sha256", None), inspect.signature(read_matrix).parameters
@@ -94,84 +213,22 @@ def _read_matrix(given: Any, folder: Path) -> tuple[Source, Floats]:
         if "path" not in named:
             raise InputError("matrix: the key 'path' is missing")
         named["path"] = str(named["path"])
+        options: dict[str, Any] = named | {"path": user_path(named["path"], folder)}
         try:
-            found = read_matrix(**named | {"path": folder / Path(named["path"]).expanduser()})
+            found = read_matrix(**options)
         except (InputError, OSError) as error:
             raise InputError(f"matrix: {error}") from None
         if found.notes:
             say(f"{named['path']}: {found.summary}")
-        A = found.values
-    else:
-        named, pinned, A = {"path": "matrix.npy"}, None, as_real(given, "matrix")
-        if A.ndim != 2 or A.size == 0:
-            raise InputError(f"matrix must have rows and columns, but its shape is {A.shape}")
-        require_finite(A, "matrix")
+        given = found.values
+    A = as_real(given, "matrix")
+    if A.ndim != 2 or A.size == 0:
+        raise InputError(f"matrix must have rows and columns, but its shape is {A.shape}")
+    require_finite(A, "matrix")
     largest = np.maximum(A.max(axis=0), -A.min(axis=0))
     if not largest.any() or not 1e-50 < largest[largest > 0].min() <= largest.max() < 1e50:
         raise InputError("matrix: its columns' largest entries must lie between 1e-50 and 1e50")
     A = np.ascontiguousarray(A)
-    return Source(given=named, sha256=matrix_hash(A), shape=A.shape).matching(pinned), A
-
-
-def _read_plugin(given: Any, folder: Path) -> tuple[Source, Plugin, dict[str, Any]]:
-    options = dict(given) if isinstance(given, Mapping) else {"call": given}
-    if "call" not in options:
-        raise InputError("design: the key 'call' is missing")
-    plugin, pinned = load_plugin(options.pop("call"), folder), options.pop("sha256", None)
-    for key in options.keys() & RESERVED:
-        raise InputError(f"design: the name {key!r} is taken; call the option something else")
-    plugin.check_call(3, options)
-    own = {k: v for k, v in options.items() if is_number(v) or is_range(v) or _are_numbers(v)}
-    for key in own:
-        if not (key.isascii() and key.isidentifier()) or key.startswith("_"):
-            raise InputError(f"design: the option {key!r} needs a plain name, to be an axis")
-    fixed = as_plain({key: value for key, value in options.items() if key not in own})
-    source = Source(given={"call": plugin.call}, sha256=plugin.sha256, options=fixed)
-    return source.matching(pinned), plugin, own
-
-
-def _are_numbers(given: Any) -> bool:
-    return is_list(given) and all(map(is_number, given))
-
-
-def read_axes(family: Family, given: dict[str, Any], own: dict[str, Any]) -> dict[str, list[float]]:
-    """The values of every parameter of `family`: those that shape the matrix first."""
-    given = dict(given)
-    names = [*_RATIOS, *DESIGNS[family.design].parameters, *NOISES[family.noise].parameters]
-    names += COVARIANCES[family.covariance].parameters if family.covariance else ()
-    names += SIGNALS[family.signal].parameters if family.signal else ()
-    defaults = {name: PARAMETERS[name].default for name in names}
-    if family.shape:
-        defaults["n"], d = family.shape
-        if read_axis("d", given.pop("d", d), PARAMETERS["d"]) != [d]:
-            raise InputError(f"d must be left out: the matrix has {d} columns")
-    if family.support:
-        defaults["s_star"] = len(family.support)
-    for name, ratio in _RATIOS.items():
-        if name in given and ratio in given:
-            raise InputError(f"give {name} or {ratio}, not both")
-        if ratio in given:
-            names[names.index(name)] = ratio
-    for name in given.keys() - names:
-        raise InputError(f"the key {name!r} does not apply to {_describe(family)}")
-    axes = {}
-    for name in (name for name in PARAMETERS if name in names):
-        if name not in given and defaults[name] is None:
-            other = f" (or {_RATIOS[name]!r})" if name in _RATIOS else ""
-            raise InputError(f"the key {name!r}{other} is missing")
-        axes[name] = read_axis(name, given.get(name, defaults.get(name)), PARAMETERS[name])
-    axes |= {name: _own_axis(name, own[name]) for name in sorted(own)}
-    return dict(sorted(axes.items(), key=lambda axis: not parameter(axis[0]).shapes_matrix))
-
-
-def _own_axis(name: str, given: Any) -> list[float]:
-    # A whole value reaches the function as an int, whatever else is on the axis.
-    values = read_axis(name, given, Parameter(name))
-    return [int(v) if v == math.floor(v) and abs(v) < 2**53 else v for v in values]
-
-
-def _describe(family: Family) -> str:
-    kinds = family.model_dump(
-        include={"design", "covariance", "signal", "noise"}, exclude_none=True
-    )
-    return ", ".join(f"{key} {value}" for key, value in kinds.items())
+    file = MatrixFile(given=named, sha256=matrix_hash(A), shape=A.shape)
+    require_pinned(named["path"], file.sha256, pinned)
+    return file, A

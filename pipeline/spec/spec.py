@@ -3,27 +3,37 @@
 import itertools
 import math
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from sparsesweep.common.arrays import Floats
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.io.documents import lower_keys, read_yaml, validate
-from sparsesweep.pipeline.metrics.table import METRICS, stored_for
+from sparsesweep.pipeline.io.paths import user_path
+from sparsesweep.pipeline.metrics.table import DERIVED, METRICS, SIZES, find_metric, stored_for
+from sparsesweep.pipeline.model.component import Component
+from sparsesweep.pipeline.model.formula import is_formula, names_in
+from sparsesweep.pipeline.model.grid import Box, Family, Grid
+from sparsesweep.pipeline.model.parameters import Point, count
+from sparsesweep.pipeline.model.variable import Variable
 from sparsesweep.pipeline.plugins.loading import Plugin
-from sparsesweep.pipeline.problems.designs import DESIGNS, Setting, obstacle
-from sparsesweep.pipeline.model.parameters import PARAMETERS, Point, count
+from sparsesweep.pipeline.problems.setting import design_of
 from sparsesweep.pipeline.spec.axis import is_list, is_number, read_axis, unquoted
-from sparsesweep.pipeline.spec.family import FamilyKeys, read_axes, read_family
-from sparsesweep.pipeline.model.grid import Extent, Grid
-from sparsesweep.pipeline.spec.methods import read_methods
+from sparsesweep.pipeline.spec.entries import Entry, EntryReader, as_plain, by_label
+from sparsesweep.pipeline.spec.family import NUMERIC, RESERVED, FamilyKeys, read_problems
+from sparsesweep.pipeline.trial import Experiment
+from sparsesweep.solvers.api import find_solver
 
 MAX_SEEDS = 10**8
 MAX_POINTS = 10**7
+MAX_MATRIX_ENTRIES = 2**31
+_LEVEL = count("level", least=0)
 
 
 class SpecKeys(FamilyKeys):
@@ -32,6 +42,7 @@ class SpecKeys(FamilyKeys):
     solvers: Any
     metrics: Any = None
     seeds_per_chunk: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=1e9)] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,7 @@ class Spec:
     plugins: dict[str, Plugin]  #: by hash
     matrix: Floats | None = None
     seeds_per_chunk: int | None = None
+    timeout: float | None = None  #: seconds for one call of a plug-in
 
 
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str]
@@ -53,89 +65,163 @@ def load_spec(spec: SpecLike) -> Spec:
         return spec
     if isinstance(spec, Mapping):
         return _resolve(spec, Path.cwd())
-    given = read_yaml(Path(spec))
+    given = read_yaml(path := user_path(spec))
     try:
-        return _resolve(given, Path(spec).absolute().parent)
+        return _resolve(given, path.absolute().parent)
     except InputError as error:
         raise InputError(f"{spec}: {error}") from None
 
 
 def _resolve(document: Mapping[str, Any], folder: Path) -> Spec:
-    given = lower_keys(document)
+    given, reader = lower_keys(document), EntryReader(folder)
     for key in given:
-        if key not in PARAMETERS and key not in SpecKeys.model_fields:
-            raise InputError(unknown("key", key, [*PARAMETERS, *SpecKeys.model_fields]))
-    numbers = {name: unquoted(given.pop(name)) for name in PARAMETERS if name in given}
+        if key not in NUMERIC and key not in SpecKeys.model_fields:
+            raise InputError(unknown("key", key, [*NUMERIC, *SpecKeys.model_fields]))
+    numbers = {name: given.pop(name) for name in NUMERIC if name in given}
     keys = validate(SpecKeys, given)
-    family, supplied, own = read_family(keys, folder)
-    axes = read_axes(family, numbers, own)
-    methods, plugins = read_methods(keys.solvers, folder)
+    problems = read_problems(keys, numbers, reader)
+    entries = reader.read("solvers", keys.solvers, lambda name: find_solver(name).name)
+    solvers = by_label("solvers", entries, _solver)
     grid = Grid(
-        family=family,
-        extent=Extent(
-            solvers=list(methods), axes=axes, seeds=_seeds(unquoted(keys.seeds))
-        ).in_order(),
-        methods=dict(sorted(methods.items())),
-        listed=[name for name in axes if not is_number((numbers | own).get(name, 0))],
-        levels=_levels(unquoted(keys.s)),
-        variables=_variables(keys.metrics, family.design),
+        family=problems.family,
+        box=Box(solvers=list(solvers), axes=problems.axes, seeds=_seeds(keys.seeds)).in_order(),
+        solvers=solvers,
+        listed=problems.listed,
+        levels=_levels(keys.s),
+        **_metrics(keys.metrics, problems.family, {*problems.axes}, reader),
     )
-    _check_possible(grid)
-    if isinstance(supplied, Plugin):
-        return Spec(grid, plugins | {supplied.sha256: supplied}, None, keys.seeds_per_chunk)
-    return Spec(grid, plugins, supplied, keys.seeds_per_chunk)
+    _check(Experiment(grid))
+    return Spec(grid, reader.plugins, problems.matrix, keys.seeds_per_chunk, keys.timeout)
 
 
 def _seeds(given: Any) -> int:
-    if not is_number(given) or not 1 <= given <= MAX_SEEDS or given % 1:
+    if not is_number(given := unquoted(given)) or not 1 <= given <= MAX_SEEDS or given % 1:
         raise InputError(f"seeds must be a count from 1 to {MAX_SEEDS:,}, not {given!r:.40}")
     return int(given)
 
 
 def _levels(given: Any) -> Any:
-    if not isinstance(given, str):
-        return read_axis("s", given, count("level"))
+    if not isinstance(given := unquoted(given), str):
+        return read_axis("s", given, _LEVEL)
+    if is_formula(given):
+        return given
     if given.lower() not in ("s_star", "max"):
-        raise InputError(f"s must be a number, a list, a range, s_star or max, not {given!r}")
+        kinds = "a number, a list, a range, a formula such as =2*s_star, or s_star or max"
+        raise InputError(f"s must be {kinds}, not {given!r}")
     return given.lower()
 
 
-def _variables(given: Any, design: str) -> list[str]:
-    known = DESIGNS[design].known_covariance
-    if given is None or given == "all":
-        return stored_for(
-            name for name in METRICS if known or name not in ("population_risk", "signal_variance")
-        )
-    names = [str(name) for name in (given if is_list(given) else [given])]
-    if not names:
+def _solver(entry: Entry, part: Component) -> Component:
+    """A solver with its options checked, but for formulas, which need a grid point."""
+    options, kept = dict(part.options), {}
+    if "s" in options:
+        level = _levels(options.pop("s"))
+        kept["s"] = level[0] if isinstance(level, list) else level
+    if entry.plugin:
+        if not isinstance(options.pop("normalize", True), bool):
+            raise InputError(f"solvers: {entry.label}: normalize must be true or false")
+        entry.plugin.check_call(3, options)
+        return part.model_copy(update={"options": part.options | kept})
+    solver = find_solver(str(entry.name))
+    formulas = {k: options.pop(k) for k in solver.defaults if is_formula(options.get(k))}
+    options = as_plain(solver.checked(options)) | formulas | kept
+    return part.model_copy(update={"options": options, "revision": solver.revision})
+
+
+def _metrics(given: Any, family: Family, axes: set[str], reader: EntryReader) -> dict[str, Any]:
+    """The fields of a grid that say what is measured."""
+    if is_list(given) and not len(given):
         raise InputError("metrics is empty; leave it out to store them all")
-    variables = stored_for(names)
-    if "population_risk" in variables and not known:
-        raise InputError(f"metrics: population_risk needs a known Σ; the design {design} has none")
-    return variables
+    entries = reader.read("metrics", "default" if given is None else given, _metric_name)
+    for entry in entries:
+        if entry.name and (entry.options or entry.labelled):
+            raise InputError(f"metrics: {entry.name} is built in, and takes no label or options")
+    users = by_label("metrics", [entry for entry in entries if entry.plugin], _users_metric)
+    for label in users:
+        if label.lower() in RESERVED | axes or not re.fullmatch(r"[^\W_][\w ()=,.+-]*", label):
+            raise InputError(f"metrics: {label!r} cannot name a variable; give it another label")
+    names, lacking = {entry.name for entry in entries if entry.name}, _lacking(family)
+    for name in names - {"default"}:
+        for source in lacking.keys() & stored_for([name]):
+            raise InputError(f"metrics: {name} needs {lacking[source]}")
+    if "default" in names:
+        names |= METRICS.keys() - {*DERIVED, *lacking, *_WORST - {"signal_norm"}, "seconds"}
+    asked = stored_for([*names - {"default"}, *["outcome"] * bool(users)])
+    implied = {METRICS[name].worst for name in asked} & _WORST - {*asked}
+    variables = {name: METRICS[name] for name in METRICS if name in {*asked, *implied}}
+    status = {"status": variables.pop("status")}
+    variables |= SIZES if "problem" in family.parts else {}
+    variables |= {name: Variable(name=name, per="level", meaning=name) for name in users}
+    return {"variables": variables | status, "implied": sorted(map(str, implied)), "metrics": users}
 
 
-def why_skipped(grid: Grid, point: Point) -> str | None:
-    """What makes a grid point impossible, if anything does."""
-    sizes = grid.family.sizes(point)
-    if isinstance(grid.levels, list) and grid.levels[0] > sizes.d:
-        return f"s = {grid.levels[0]} exceeds d = {sizes.d}"
-    return obstacle(Setting(grid.family, point, sizes))
+#: The metrics that give others' values for the estimate 0.
+_WORST = {metric.worst for metric in METRICS.values() if isinstance(metric.worst, str)}
 
 
-def _check_possible(grid: Grid) -> None:
-    axes = grid.extent.axes
-    if (size := math.prod(grid.extent.shape)) > MAX_POINTS:
+def _metric_name(name: str) -> str:
+    return "default" if name.lower() in ("default", "all") else find_metric(name).name
+
+
+def _users_metric(entry: Entry, part: Component) -> Component:
+    assert entry.plugin is not None
+    entry.plugin.check_call(1, part.options)
+    return part
+
+
+def _lacking(family: Family) -> dict[str, str]:
+    """The stored metrics that the family cannot give, and what each needs."""
+    designs = map(design_of, family.parts.get("design", {}).values())
+    lacking = {} if family.validation else {"validation_error": "the key 'validation'"}
+    if not any(design.known_covariance for design in designs):
+        need = "a known Σ, which this design lacks"
+        lacking |= {"population_risk": need, "signal_variance": need}
+    return lacking
+
+
+def _check(experiment: Experiment) -> None:
+    """Refuse a grid with no problem in it, a bad formula, and a job that is past a limit."""
+    grid = experiment.grid
+    if (size := math.prod(grid.box.shape)) > MAX_POINTS:
         raise InputError(f"the grid has {size:,} points and solvers; the limit is {MAX_POINTS:,}")
-    # Only these decide whether a point exists. The likeliest values go first.
-    few = {name: values[:1] for name, values in axes.items()}
-    few |= {
-        name: axes[name] for name in axes.keys() & {"s_star", "rho", "correlation", "condition"}
+    formulas = {"s": [grid.levels]} | {
+        f"solvers: {label}": list(part.options.values()) for label, part in grid.solvers.items()
     }
-    few |= {name: axes[name][::-1] for name in axes.keys() & {"n", "delta", "d"}}
-    points = (dict(zip(few, values, strict=True)) for values in itertools.product(*few.values()))
-    reason = why_skipped(grid, next(points))
-    if reason and all(why_skipped(grid, point) for point in points):
-        raise InputError(
-            f"no point of the grid exists for the design {grid.family.design}: {reason}"
-        )
+    deciding = {"n", "delta", "d", "s_star", "rho", "design", "covariance"}
+    deciding.update(*(part.swept for part in grid.family.parts.get("covariance", {}).values()))
+    place = "s"
+    try:
+        for place, values in formulas.items():  # noqa: B007
+            deciding.update(*map(names_in, filter(is_formula, values)))
+        place = "s"
+        points = [p for p in _points(grid, deciding, 4) if not experiment.why_skipped(p)]
+        if not points:
+            every = (p for p in _points(grid, deciding) if not experiment.why_skipped(p))
+            points = list(itertools.islice(every, 1))
+        for point, label in itertools.product(points, grid.solvers):
+            place = f"solvers: {label}"
+            call = experiment.call(point, label)
+            if "problem" not in grid.family.parts:
+                call.seconds(experiment.sizes(point))
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    if not points:
+        reason = experiment.why_skipped(next(_points(grid, deciding)))
+        raise InputError(f"no point of the grid exists: {reason}")
+    for point in points:
+        if experiment.matrix_entries(point) > MAX_MATRIX_ENTRIES:
+            (n, d, _), limit = (
+                experiment.sizes(point),
+                f"the limit of {MAX_MATRIX_ENTRIES:,} entries",
+            )
+            raise InputError(f"n = {n:,} and d = {d:,} give a matrix past {limit}")
+
+
+def _points(grid: Grid, names: set[str], most: int | None = None) -> Iterator[Point]:
+    """Points that differ on the axes `names`, in up to `most` values from end to end of each."""
+    axes = {}
+    for name, values in grid.box.axes.items():
+        places = np.linspace(0, len(values) - 1, min(len(values), most or len(values))).round()
+        spread = [values[int(k)] for k in places] if name in names else values[:1]
+        axes[name] = spread[::-1] if name in ("n", "delta", "d") else spread  # the likeliest first
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))

@@ -1,13 +1,17 @@
-"""Compiled scoring of estimates against the truth. Throughout, δ = x̂ − x̄."""
+"""The path scorer: the common metrics of every level of many trials, compiled.
+
+It is the fast path of the definitions in the table. Throughout, δ = x̂ − x̄.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Bools, Floats, Ints
-from sparsesweep.solvers.linalg.columns import mix
+from sparsesweep.pipeline.problems.tile import Tile
+from sparsesweep.solvers.linalg.columns import Columns, mix
 from sparsesweep.solvers.linalg.jit import kernel, step
 from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
@@ -20,8 +24,7 @@ from sparsesweep.solvers.linalg.lanes import (
     total,
     where_at_least,
 )
-from sparsesweep.solvers.problem import Columns
-from sparsesweep.solvers.results import Estimates, Outcome
+from sparsesweep.solvers.results import Estimates, Outcome, Path
 from sparsesweep.solvers.support import find_support
 
 Counts = NDArray[np.int32]
@@ -35,7 +38,7 @@ class Truth(NamedTuple):
     """What is known of m trials, in the scale of the A given."""
 
     x: Floats  #: (m, d)
-    support: Ints  #: (m, s*)
+    nonzero: Ints  #: (m, k) columns outside which x̄ is 0
     noise: Floats  #: (m, rows of the matrix scored on)
     outside: Floats  #: (m,) ‖η‖² beyond those rows
     noise_energy: Floats  #: (m,) ‖η‖²
@@ -45,16 +48,76 @@ class Truth(NamedTuple):
     band: Floats  #: Σ's first row; empty if the population risk is not wanted
 
 
-class Scores(NamedTuple):
-    """The (m, levels) arrays to fill."""
+class Hits(NamedTuple):
+    """The arrays to fill with counts of columns."""
 
-    true_positives: Counts
+    true_positives: Counts  #: (m, levels)
+    top_positives: Counts
     support_size: Counts
+    s_hat: Counts  #: (m,)
+
+
+class Errors(NamedTuple):
+    """The (m, levels) arrays to fill with errors."""
+
     train_loss: Floats
     prediction_error: Floats
     l2_error: Floats
     linf_error: Floats
     population_risk: Floats
+
+
+SCORED = frozenset([*Hits._fields, *Errors._fields, "validation_error", "iterations", "outcome"])
+
+
+def score_path(
+    tile: Tile, part: slice, levels: Ints, path: Path, out: dict[str, NDArray[Any]]
+) -> None:
+    """Fill those of `out` that are `SCORED`, at the first `levels`, for `part` of a tile.
+
+    A path with one estimate for each trial stands at every level.
+    """
+    found, matrix, count = path.estimates, tile.batch.matrix, len(levels)
+    m, solved = found.size.shape
+
+    def rows(name: str, dtype: type) -> NDArray[Any]:
+        shape = (m,) if name == "s_hat" else (m, count)
+        return out[name] if name in out else np.empty(shape, dtype)
+
+    hits = Hits._make(rows(name, np.int32) for name in Hits._fields)
+    weight = path.scale / matrix.scale
+    count_hits(found, path.nested, path.residue, weight, tile.support[part], levels, hits)
+    for name in out.keys() & {"iterations", "outcome"}:
+        out[name][:, :count] = getattr(found, name)
+    if out.keys().isdisjoint([*Errors._fields, "validation_error"]):
+        return
+    truth = Truth(
+        x=tile.x[part],
+        nonzero=tile.nonzero[part],
+        noise=tile.noise[part],
+        outside=tile.outside[part],
+        noise_energy=tile.noise_energy[part],
+        noise_corr=tile.noise_corr[part],
+        energy=tile.batch.energy[part],
+        n=tile.sizes.n,
+        band=tile.at.band if "population_risk" in out else np.empty(0),
+    )
+    errors = Errors._make(rows(name, np.float64) for name in Errors._fields)
+    rest = np.ones((m, solved), np.bool_)
+    if path.nested:
+        score_greedy(found, path.scale, truth, errors, rest)
+    if rest.any():
+        score_directly(found, path.scale, matrix.columns(0), truth, errors, rest)
+    if "validation_error" in out:  # the training loss, had these been the rows
+        further, noise = tile.validation
+        truth = truth._replace(
+            noise=noise[part], outside=np.zeros(m), n=len(further.A), band=np.empty(0)
+        )
+        spare = Errors(out["validation_error"], *np.empty((4, m, count)))
+        score_directly(found, path.scale, further.columns(0), truth, spare, np.ones_like(rest))
+    if solved < count:
+        for name in out.keys() & {*Errors._fields, "validation_error"}:
+            out[name][:, 1:count] = out[name][:, :1]
 
 
 @kernel
@@ -65,33 +128,51 @@ def count_hits(
     weight: Floats,
     support: Ints,
     levels: Ints,
-    hits: Counts,
-    sizes: Counts,
-    s_hat: Counts,
+    out: Hits,
 ) -> None:
-    """The size of each support, the true columns in it, and the first level that has all."""
+    """Count the columns of each support, and find the first level that is recovered."""
     is_true = np.zeros(len(weight), np.bool_)
-    chosen = np.empty(found.column.shape[2], np.int64)
+    chosen, entries = np.empty(found.column.shape[2], np.int64), np.empty(found.column.shape[2])
     for t in range(len(support)):
         _mark(is_true, support[t], True)
         size = count = 0
-        s_hat[t] = -1
-        for level in range(len(levels)):
-            end = found.size[t, level]
+        out.s_hat[t] = -1
+        for level, s in enumerate(levels):
+            k = min(level, found.size.shape[1] - 1)
+            end = found.size[t, k]
+            column, coef = found.column[t, 0 if nested else k, :end], found.coef[t, k, :end]
             if nested:
-                for k in range(size, end):
-                    count += is_true[found.column[t, 0, k]]
+                for i in range(size, end):
+                    count += is_true[column[i]]
                 size = end
-            else:
-                column, coef = found.column[t, level, :end], found.coef[t, level, :end]
+            elif k == level:
                 size, count = find_support(column, coef, weight, residue, chosen), 0
-                for k in range(size):
-                    count += is_true[chosen[k]]
-            diverged = found.outcome[t, level] == _DIVERGED
-            hits[t, level], sizes[t, level] = (0, 0) if diverged else (count, size)
-            if s_hat[t] < 0 and hits[t, level] == support.shape[1]:
-                s_hat[t] = levels[level]
+                for i in range(size):
+                    count += is_true[chosen[i]]
+            top = count if size <= s else _count_top(column, coef, weight, is_true, s, entries)
+            kept = found.outcome[t, k] != _DIVERGED
+            out.true_positives[t, level], out.support_size[t, level] = count * kept, size * kept
+            out.top_positives[t, level] = top * kept
+            if out.s_hat[t] < 0 and kept and top == support.shape[1]:
+                out.s_hat[t] = s
         _mark(is_true, support[t], False)
+
+
+@step
+def _count_top(
+    column: Ints, coef: Floats, weight: Floats, is_true: Bools, s: int, entries: Floats
+) -> int:
+    """The true columns among the s largest entries. One that ties for the last place is out."""
+    for k in range(len(column)):
+        entries[k] = abs(coef[k]) * weight[column[k]]
+    count = 0
+    for k in range(len(column)):
+        if is_true[column[k]]:
+            rank = 0
+            for i in range(len(column)):
+                rank += entries[i] >= entries[k]
+            count += rank <= s
+    return count
 
 
 @step
@@ -101,7 +182,7 @@ def _mark(flags: Bools, index: Ints, value: bool) -> None:
 
 
 @kernel
-def score_greedy(found: Estimates, scale: Floats, truth: Truth, out: Scores, rest: Bools) -> None:
+def score_greedy(found: Estimates, scale: Floats, truth: Truth, out: Errors, rest: Bools) -> None:
     """Score a nested least-squares path in O(s) a level, from the solver's own loss.
 
     Clears `rest` at each level whose figures kept their digits.
@@ -111,9 +192,9 @@ def score_greedy(found: Estimates, scale: Floats, truth: Truth, out: Scores, res
     x, corr, factor = np.zeros(width), np.zeros(width), np.zeros(width)
     unpicked = np.empty(len(scale))
     for t in range(m):
-        for j in truth.support[t]:
+        for j in truth.nonzero[t]:
             unpicked[j] = truth.x[t, j]
-        missed = _missed(unpicked, truth.support[t], truth.noise_corr[t])
+        missed = _missed(unpicked, truth.nonzero[t], truth.noise_corr[t])
         size = 0
         for level in range(levels):
             for k in range(size, found.size[t, level]):
@@ -121,7 +202,7 @@ def score_greedy(found: Estimates, scale: Floats, truth: Truth, out: Scores, res
                 x[k], corr[k], factor[k] = truth.x[t, j], truth.noise_corr[t, j], scale[j]
                 if x[k] != 0:
                     unpicked[j] = 0.0
-                    missed = _missed(unpicked, truth.support[t], truth.noise_corr[t])
+                    missed = _missed(unpicked, truth.nonzero[t], truth.noise_corr[t])
             size = found.size[t, level]
             squares = peak = inner = splat(0.0)
             for k in range(0, size, WIDTH):
@@ -169,7 +250,7 @@ def _missed(unpicked: Floats, support: Ints, noise_corr: Floats) -> tuple[float,
 
 @kernel
 def score_directly(
-    found: Estimates, scale: Floats, columns: Columns, truth: Truth, out: Scores, wanted: Bools
+    found: Estimates, scale: Floats, columns: Columns, truth: Truth, out: Errors, wanted: Bools
 ) -> None:
     """Score the `wanted` levels of any path, from δ and Aδ themselves."""
     d = len(scale)
@@ -183,10 +264,10 @@ def score_directly(
             column = found.column[t, row, : found.size[t, level]]
             for k in range(len(column)):
                 dense[column[k]] = found.coef[t, level, k] * scale[column[k]]
-            for j in truth.support[t]:
+            for j in truth.nonzero[t]:
                 dense[j] -= truth.x[t, j]
             size = _drain(dense, column, index, delta, 0)
-            size = _drain(dense, truth.support[t], index, delta, size)
+            size = _drain(dense, truth.nonzero[t], index, delta, size)
             risk = _quadratic(truth.band, index[:size], delta[:size])
             squares = peak = error = 0.0
             for k in range(size):

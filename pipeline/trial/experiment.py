@@ -1,0 +1,112 @@
+"""An experiment: a grid, with the code and the matrix that it names."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+from sparsesweep.pipeline.model.grid import Grid, Sizes
+from sparsesweep.pipeline.model.parameters import Point
+from sparsesweep.pipeline.plugins.calling import Caller
+from sparsesweep.pipeline.plugins.loading import Plugin
+from sparsesweep.pipeline.problems.rotated import TileSource, is_rotated, tile_source
+from sparsesweep.pipeline.problems.setting import Setting
+from sparsesweep.pipeline.problems.tile import WholeProblem
+from sparsesweep.pipeline.trial.solving import Call, levels_at, numbers_at, plan_call
+
+_MATRICES_KEPT = 4
+#: What is assumed of a `problem` plug-in's sizes, for planning, until it has been called.
+_USUAL_SIZES = Sizes(1000, 1000, 10)
+
+
+class Experiment:
+    """All that a trial depends on. It keeps the last few fixed matrices that it has drawn.
+
+    Its pickle leaves out the grid's axes, which may be long, and the matrix, which a store holds.
+    """
+
+    def __init__(
+        self, grid: Grid, plugins: Mapping[str, Plugin] | None = None, matrix: Any = None
+    ) -> None:
+        self.grid, self.plugins, self.matrix = grid, dict(plugins or {}), matrix
+        self.warm: set[Any] = set()  #: the calls that have been made once before being timed
+        self._sources: OrderedDict[Any, TileSource] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        box = self.grid.box.model_copy(update={"axes": {}})
+        return Experiment, (self.grid.model_copy(update={"box": box}), self.plugins)
+
+    def but(self, **changes: Any) -> "Experiment":
+        """This experiment with other fields in its grid. The two share the matrices kept."""
+        other = object.__new__(Experiment)
+        vars(other).update(vars(self), grid=self.grid.model_copy(update=changes))
+        return other
+
+    def load(self) -> None:
+        """Run the plug-ins' files, unless that has been done."""
+        with self._lock:
+            for plugin in self.plugins.values():
+                _ = plugin.function
+
+    def setting(self, point: Point, caller: Caller | None = None) -> Setting:
+        return Setting(self.grid.family, point, caller, self.matrix)
+
+    def tile_source(self, at: Setting, seed: int) -> TileSource:
+        """What draws the problems on the matrix of `seed`."""
+        if at.is_whole:
+            return lambda at, seed, _: WholeProblem(at, seed)
+        if at.is_fresh:
+            return tile_source(at, seed)
+        key = at.matrix_key, is_rotated(at)
+        with self._lock:
+            if key not in self._sources:
+                self._sources[key] = tile_source(at, seed)
+                if len(self._sources) > _MATRICES_KEPT:
+                    self._sources.popitem(last=False)
+            return self._sources[key]
+
+    def sizes(self, point: Point) -> Sizes:
+        return (
+            _USUAL_SIZES if "problem" in self.grid.family.parts else self.grid.family.sizes(point)
+        )
+
+    def why_skipped(self, point: Point) -> str | None:
+        """What makes a grid point impossible, if anything does."""
+        return why_skipped(self.grid, self.setting(point))
+
+    def is_fresh(self, point: Point) -> bool:
+        return self.setting(point).is_fresh
+
+    def matrix_entries(self, point: Point) -> int:
+        """How many numbers the matrix of one problem holds in memory."""
+        (n, d, _), at = self.sizes(point), self.setting(point)
+        return d * d if is_rotated(at) and at.design.factored else n * d
+
+    def runs_users_code(self, solver: str) -> bool:
+        parts = (part for role, _, part in self.grid.components() if role != "solver")
+        return any(part.call for part in (self.grid.solvers[solver], *parts))
+
+    def call(self, point: Point, solver: str) -> Call:
+        """How the solver is called at a point that exists. Where σ² varies, it is taken as 1."""
+        numbers = {"sigma2": 1.0} | numbers_at(point, self.sizes(point))
+        return plan_call(self.grid.levels, self.grid.solvers[solver], numbers)
+
+    def levels(self, point: Point, solver: str) -> list[int]:
+        """The levels at which the solver is run."""
+        return list(self.call(point, solver).solved.tolist())
+
+    def seconds(self, point: Point, solver: str) -> float:
+        """Rough seconds for one trial at a point that exists. It refuses a job past a limit."""
+        sizes = n, d, _ = self.sizes(point)
+        drawing = 2e-4 + 1e-8 * n * d if self.is_fresh(point) else 6e-6
+        return drawing + self.call(point, solver).seconds(sizes)
+
+
+def why_skipped(grid: Grid, at: Setting) -> str | None:
+    if reason := at.obstacle():
+        return reason
+    if not at.is_whole and not levels_at(grid.levels, numbers_at(at.point, at.sizes)):
+        lowest = grid.levels[0] if isinstance(grid.levels, list) else grid.levels.removeprefix("=")
+        return f"s = {lowest} exceeds d = {at.sizes.d}"
+    return None

@@ -1,0 +1,279 @@
+"""Drawing, solving and scoring trials. This knows no store, claim or scheduler."""
+
+import bisect
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from sparsesweep.pipeline.metrics.path import SCORED, score_path
+from sparsesweep.pipeline.metrics.plain import Trial, score_plainly, trials_of
+from sparsesweep.pipeline.metrics.table import MEASURES
+from sparsesweep.pipeline.model.formula import is_formula, names_in
+from sparsesweep.pipeline.model.parameters import Point
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.model.trials import Request, Trials
+from sparsesweep.pipeline.plugins.calling import (
+    Caller,
+    Interrupted,
+    PluginError,
+    Watch,
+    as_number,
+    blaming,
+)
+from sparsesweep.pipeline.plugins.loading import describe
+from sparsesweep.pipeline.problems.setting import Setting
+from sparsesweep.pipeline.problems.tile import LONGEST_TILE, Tile
+from sparsesweep.pipeline.trial.experiment import Experiment, why_skipped
+from sparsesweep.pipeline.trial.solving import Call, Solution, numbers_at, plan_call, solve
+from sparsesweep.solvers.results import Outcome
+
+# NumPy probes an enum for array methods at each use, which costs more than a small trial.
+_DONE, _IMPOSSIBLE = int(Status.DONE), int(Outcome.IMPOSSIBLE)
+#: A path is scored while it is still in the processor's cache.
+_PATH_BYTES = 4_000_000
+#: The watch is asked whether to go on at least this often, where one trial is shorter.
+_PART_SECONDS = 0.3
+
+
+def run_trials(
+    experiment: Experiment,
+    requests: Sequence[Request],
+    watch: Watch | None = None,
+    *,
+    observe: Callable[[list[Trial]], None] | None = None,
+    jitter: int = 0,
+) -> list[Trials]:
+    """The results of each request. They do not depend on how trials are cut into requests.
+
+    Args:
+        watch: Asked before each call of the user's code, and before each batch of other work.
+            Once it says no, what has not been computed is left pending.
+        observe: Is shown each solved trial, at each of its levels.
+        jitter: If not 0, picks a change to the last digits of y, as another processor might make.
+    """
+    caller = Caller(experiment.plugins, experiment.grid.family.root_seed, watch)
+    points: dict[Any, list[_Work]] = defaultdict(list)
+    works = []
+    for index, request in enumerate(requests):
+        same = points[tuple(request.point.items())]
+        at = same[0].at if same else experiment.setting(request.point, caller)
+        works.append(_Work(experiment, at, request, index, caller, observe))
+        same.append(works[-1])
+    sharing: dict[Any, list[list[_Work]]] = defaultdict(list)
+    for same in points.values():
+        if why_skipped(experiment.grid, same[0].at):
+            for work in same:
+                work.trials.arrays["status"][:] = Status.SKIPPED
+        else:
+            sharing[same[0].at.matrix_key].append(same)
+    with contextlib.closing(caller), contextlib.suppress(Interrupted):
+        for group in sharing.values():
+            _run_group(experiment, group, caller, jitter)
+    return [work.trials for work in works]
+
+
+def draw_problem(
+    experiment: Experiment, point: Point, seed: int, watch: Watch | None = None
+) -> dict[str, Any]:
+    """The arrays ``A``, ``y`` and ``x`` of one trial, with no use of any matrix that was kept."""
+    afresh = Experiment(experiment.grid, experiment.plugins, experiment.matrix)
+    with contextlib.closing(Caller(afresh.plugins, afresh.grid.family.root_seed, watch)) as caller:
+        at = afresh.setting(point, caller)
+        tile = afresh.tile_source(at, seed)(at, seed, (seed,))
+        caller.returned(seed)
+    if tile.seeds.errors:
+        raise RuntimeError(tile.seeds.errors[seed])
+    t = seed - tile.seeds.tile.start
+    rows = tile.rows(slice(t, t + 1))
+    return {"A": rows.matrix.A, "y": rows.y[0], "x": tile.x[t]}
+
+
+def _run_group(
+    experiment: Experiment, points: list[list["_Work"]], caller: Caller, jitter: int
+) -> None:
+    """Go seed by seed through points that share their matrices, so that each is drawn once."""
+    while points := [works for works in points if any(work.left for work in works)]:
+        seed, source = min(w.left[0] for works in points for w in works if w.left), None
+        for works in points:
+            due = [work for work in works if work.left and work.left[0] == seed]
+            if not due:
+                continue
+            clock, at, caller.request = time.perf_counter(), due[0].at, due[0].index
+            reach = 1 if at.is_fresh else LONGEST_TILE
+            try:
+                caller.announce(seed)
+                if source is None or not at.is_fresh:
+                    source = experiment.tile_source(at, seed)
+                tile = source(at, seed, {each for work in works for each in work.left[:reach]})
+            except PluginError:
+                raise
+            except (Exception, SystemExit) as error:  # the user's code, or a lack of memory
+                for work in due:
+                    work.fail_next(describe(error))
+                continue
+            if jitter:
+                tile.jitter(jitter)
+            for work in works:
+                work.run(tile)
+                start, clock = clock, time.perf_counter()
+                work.trials.seconds += clock - start
+
+
+class _Work:
+    """One request, as it is being computed."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        at: Setting,
+        request: Request,
+        index: int,
+        caller: Caller,
+        observe: Callable[[list[Trial]], None] | None,
+    ) -> None:
+        self.grid = grid = experiment.grid
+        self.at, self.index, self.caller, self.observe = at, index, caller, observe
+        self.component, self.seeds = grid.solvers[request.solver], request.seeds
+        self.left = (
+            request.seeds if isinstance(request.seeds, range) else [*map(int, request.seeds)]
+        )
+        names = grid.variables if request.variables is None else [*request.variables, "status"]
+        variables = {name: grid.variables[name] for name in names}
+        self.trials = Trials.blank(variables.values(), len(request.seeds), grid.level_count)
+        solved = {name for name, variable in variables.items() if variable.solved} - {"status"}
+        self.of_problem = variables.keys() - solved - {"status"}
+        self.solves = bool(solved or observe)
+        #: The stopping rule: ŝ alone needs no level past the first that is recovered.
+        self.until_recovery = solved == {"s_hat"} and not observe
+        self.warm = experiment.warm if "seconds" in solved else None
+        self.measures = {
+            name: partial(self._users_metric, name) if name in grid.metrics else MEASURES[name]
+            for name in variables
+            if name in solved - SCORED - {"seconds"}
+        }
+        formulas = filter(is_formula, self.component.options.values())
+        #: Whether each trial has options of its own.
+        self.varies = "sigma2" not in at.point and any("sigma2" in names_in(f) for f in formulas)
+        self._planned: tuple[Any, Call, int] | None = None
+
+    def run(self, tile: Tile) -> None:
+        """Compute the seeds of this request that lie in `tile`."""
+        self.caller.request, first = self.index, tile.seeds.tile.start
+        while self.left and self.left[0] in tile.seeds.tile:
+            start, row = self.left[0] - first, len(self.seeds) - len(self.left)
+            count, errors = 1, tile.seeds.errors
+            try:
+                if self.left[0] not in errors:
+                    call, most = self._plan(tile, start)
+                    count = self._run_length(tile, call, most)
+                    count, errors = self._compute(call, tile, slice(start, start + count), row)
+            except PluginError:
+                raise
+            except Exception as error:
+                errors = dict.fromkeys(self.left[:count], describe(error))
+            for k, seed in enumerate(self.left[:count] if errors else ()):
+                if seed in errors:
+                    self._fail(row + k, errors[seed])
+            self.left = self.left[count:]
+
+    def fail_next(self, error: str) -> None:
+        self._fail(len(self.seeds) - len(self.left), error)
+        self.left = self.left[1:]
+
+    def _fail(self, row: int, error: str) -> None:
+        self._clear(row)
+        self.trials.arrays["status"][row] = Status.FAILED
+        self.trials.errors[int(self.seeds[row])] = error
+
+    def _clear(self, rows: int | slice) -> None:
+        for name, values in self.trials.arrays.items():
+            values[rows] = self.grid.variables[name].fill
+
+    def _plan(self, tile: Tile, position: int) -> tuple[Call, int]:
+        """The solver's call for a problem, and how many problems it is best given at once."""
+        key = tile.sizes, self.varies and float(tile.variance[position])
+        if self._planned is None or self._planned[0] != key:
+            numbers = {"sigma2": float(tile.variance[position])}
+            numbers |= numbers_at(self.at.point, tile.sizes)
+            call = plan_call(self.grid.levels, self.component, numbers)
+            width = max([1, *call.solved[-1:]]) if call.solver else tile.sizes.d
+            # A path that stops at the first recovery leaves most of its memory untouched.
+            room = _PATH_BYTES * (8 if self.until_recovery else 1)
+            fit = room / (8 * width * max(1, len(call.solved)))
+            most = min(fit, _PART_SECONDS / (call.seconds(tile.sizes) + 6e-6))
+            self._planned = (
+                key,
+                call,
+                1 if self.varies or self.warm is not None else max(1, int(most)),
+            )
+        return self._planned[1:]
+
+    def _run_length(self, tile: Tile, call: Call, most: int) -> int:
+        """How many of the next seeds are consecutive, were drawn, and can be solved together."""
+        seed, first = self.left[0], tile.seeds.tile.start
+        needs_rows = call.solver is None or call.solver.needs_rows
+        end = first + tile.rows_end(seed - first) if needs_rows else tile.seeds.tile.stop
+        end = min([end, seed + most, *(failed for failed in tile.seeds.errors if failed > seed)])
+        places = range(min(end - seed, len(self.left)))
+        return bisect.bisect_left(places, True, key=lambda k: self.left[k] != seed + k)
+
+    def _compute(self, call: Call, tile: Tile, part: slice, row: int) -> tuple[int, dict[int, str]]:
+        """Fill in `part` of a tile from `row` on. Return how many were reached, and the errors."""
+        arrays, errors = self.trials.arrays, dict[int, str]()
+        if not len(call.levels) or not len(call.solved):
+            arrays["status"][row : row + part.stop - part.start] = Status.SKIPPED
+            return part.stop - part.start, errors
+        if self.solves:
+            rule = self.until_recovery
+            solution = solve(call, tile, part, self.caller, until_recovery=rule, warm=self.warm)
+            part, errors = (
+                slice(part.start, part.start + len(solution.path.estimates.size)),
+                solution.errors,
+            )
+            if part.start == part.stop:
+                raise Interrupted
+        rows = slice(row, row + part.stop - part.start)
+        out = {name: values[rows] for name, values in arrays.items()}
+        for name in self.of_problem:
+            out[name][:] = MEASURES[name](tile)[part]
+        try:
+            if self.solves:
+                self._score(call, tile, part, solution, out)
+        except Interrupted:
+            self._clear(rows)
+            raise
+        out["status"][:] = _DONE
+        return part.stop - part.start, errors | tile.seeds.errors
+
+    def _score(
+        self, call: Call, tile: Tile, part: slice, solution: Solution, out: dict[str, Any]
+    ) -> None:
+        score_path(tile, part, call.levels, solution.path, out)
+        if "outcome" in out:
+            out["outcome"][:, len(call.levels) :] = _IMPOSSIBLE
+        if "seconds" in out:
+            out["seconds"][:, : len(call.levels)] = solution.seconds
+        if not (self.measures or self.observe):
+            return
+        for t, levels in enumerate(trials_of(tile, part, call.levels, solution.path)):
+            if levels[0].seed in solution.errors:
+                continue
+            try:
+                score_plainly(levels, self.measures, {name: out[name][t] for name in self.measures})
+            except PluginError:
+                raise
+            except (Exception, SystemExit) as error:
+                solution.errors[levels[0].seed] = describe(error)
+            if self.observe:
+                self.observe(levels)
+
+    def _users_metric(self, name: str, trial: Trial) -> float:
+        metric = self.grid.metrics[name]
+        result = self.caller("metric", metric, trial.seed, None, (trial,), metric.options)
+        if isinstance(result, float):
+            return result
+        with blaming("metric", metric):
+            return as_number(result)
