@@ -18,7 +18,7 @@ from sparsesweep.pipeline.plugins.modules import Source, is_users_module
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 #: With one of these, code can reach a function without naming it.
-_DYNAMIC = {"globals", "eval", "exec", "vars", "__name__", "modules"}
+_DYNAMIC = {"globals", "eval", "exec", "vars", "modules"}
 
 
 def source_hash(name: str, file: Source | None, modules: Mapping[str, Source]) -> str:

@@ -1,6 +1,5 @@
 """A plug-in: the function that ``file.py:function``, ``module:function`` or a callable gives."""
 
-import ast
 import contextlib
 import hashlib
 import importlib
@@ -21,7 +20,13 @@ import cloudpickle
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.paths import user_path
 from sparsesweep.pipeline.plugins.identity import ObjectHash, source_hash
-from sparsesweep.pipeline.plugins.modules import Source, importing, is_users_file, run_file
+from sparsesweep.pipeline.plugins.modules import (
+    Source,
+    imported_by,
+    importing,
+    is_users_file,
+    run_file,
+)
 
 #: A callable may change its own state as it runs (a cache, a counter), which is no edit.
 #: This maps each hash reached in that way to the hash from before the run.
@@ -76,19 +81,14 @@ class Plugin:
             if self.file:
                 name = "plugin_" + hashlib.sha256(self.file.text.encode()).hexdigest()[:12]
                 module = run_file(self.file, name, self.package)
-                self._find_late_imports(self.file)
+                # Modules that are imported only inside a function count too.
+                for late in self.file.imports(self.package) - sys.modules.keys():
+                    if "." not in late:
+                        importlib.util.find_spec(late)
         if self.live:
             return pickle.loads(self.live)
         sys.modules[name] = module  # for libraries that look a function's module up
         return getattr(module, self.name, None)
-
-    def _find_late_imports(self, file: Source) -> None:
-        """Add to `modules` those that the file imports only inside its functions."""
-        for node in ast.walk(ast.parse(file.text)):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-            for top in {name.partition(".")[0] for name in names} - sys.modules.keys():
-                importlib.util.find_spec(top)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "function"}
@@ -141,10 +141,7 @@ def _from_callable(function: Callable[..., Any]) -> Plugin:
     if spec and not running and is_users_file(spec.origin) and Path(spec.origin).is_file():
         plugin.file, plugin.package = Source.read(spec.origin), spec.parent
         plugin.folder = str(Path(spec.origin).parents[spec.parent.count(".") + bool(spec.parent)])
-        needed = {
-            name: vars(sys.modules[name])["__file__"] for name in ObjectHash(function).modules
-        }
-        plugin.modules = {name: Source.read(path) for name, path in needed.items() if name != home}
+        plugin.modules = imported_by(plugin.file, plugin.package)
     return plugin
 
 

@@ -1,5 +1,6 @@
 """The user's own modules: telling them from installed ones, and running them from their text."""
 
+import ast
 import contextlib
 import importlib.abc
 import importlib.metadata
@@ -12,7 +13,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _IMPORTING = threading.RLock()
 
@@ -24,6 +25,18 @@ class Source(NamedTuple):
     @classmethod
     def read(cls, path: str | Path) -> "Source":
         return cls(str(path), importlib.util.decode_source(Path(path).read_bytes()))
+
+    def imports(self, package: str) -> set[str]:
+        """The modules that its import statements may load, if it lies in `package`."""
+        names = []
+        for node in ast.walk(ast.parse(self.text)):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                start = package.rsplit(".", node.level - 1)[0] if node.level else ""
+                names += [f"{start}.{node.module or ''}.{alias.name}" for alias in node.names]
+        paths = [list(filter(None, name.split("."))) for name in names]
+        return {".".join(path[: k + 1]) for path in paths for k in range(len(path))}
 
 
 def is_users_file(file: object) -> bool:
@@ -57,6 +70,17 @@ def _installed_in(folder: Path) -> set[str]:
 def is_users_module(name: str, module: object) -> bool:
     file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
     return name.partition(".")[0] != "sparsesweep" and is_users_file(file)
+
+
+def imported_by(source: Source, package: str) -> dict[str, Source]:
+    """The user's modules, among those now loaded, that a file imports directly or not."""
+    found, pending = dict[str, Source](), source.imports(package)
+    while pending:
+        module: Any = sys.modules.get(name := pending.pop())
+        if name not in found and name != "__main__" and is_users_module(name, module):
+            found[name] = Source.read(module.__file__)
+            pending |= found[name].imports(module.__package__ or "")
+    return found
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):

@@ -7,7 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 from sweeps import SMALL, changed
 
-from sparsesweep.pipeline import load_spec, run
+from sparsesweep.pipeline import load_spec
 from sparsesweep.pipeline.spec.export import spec_text
 from sparsesweep.solvers import InputError
 from sparsesweep.solvers.api import solver_names
@@ -52,7 +52,7 @@ def grid(**changes):
         ({"seeds": 0}, "seeds must be a count"),
         ({"seeds": [0, 1]}, "seeds must be a count"),
         ({"seeds": None}, "'seeds' is missing"),
-        ({"s": 0}, "s must be from 1"),
+        ({"s": -1}, "s must be from 0"),
         ({"s": 21}, "s = 21 exceeds d = 20"),
         ({"s": "all"}, "s_star or max"),
         ({"root_seed": -1}, "root_seed is -1"),
@@ -74,15 +74,40 @@ def grid(**changes):
         ({"solvers": [{"name": "omp", "label": "a\x1b[2J"}]}, "printable"),
         ({"solvers": ["best_subset"], "n": 1000, "d": 1000, "s": 50}, "best_subset"),
         ({"metrics": ["shat"]}, "unknown metric 'shat'; did you mean 's_hat'"),
+        ({"metrics": ["relative_risk"]}, "relative_risk needs a known Σ"),
+        ({"metrics": ["validation_error"]}, "needs the key 'validation'"),
+        ({"metrics": [{"label": "../x", "call": abs}]}, "cannot name a variable"),
+        ({"metrics": [{"label": "NMSE", "call": abs}]}, "cannot name a variable"),
+        ({"validation": 10}, "'validation' does not apply"),
+        ({"design": "dct", "epsilon": None, "n": 15, "validation": 6}, "validation = 21 exceeds"),
+        ({"sigma2": None, "population_snr": 1}, "needs a design with a known Σ"),
+        ({"problem": abs}, "design or problem, not both"),
+        ({"problem": abs, "design": None}, "does not apply to problem abs"),
+        ({"design": ["lower_bound", "lower_bound"]}, "listed twice"),
+        ({"design": {"name": "lower_bound", "epsilon": 0.1}}, "different values in two places"),
+        ({"noise": {"call": lambda rng, n: 0, "rate": 1}}, "unexpected keyword argument 'rate'"),
+        ({"timeout": 0}, "timeout is 0"),
+        ({"s": "=2*sstar"}, "s: '=2.sstar': unknown name 'sstar'; did you mean 's_star'"),
+        ({"s": "=n^2"}, "write a power as"),
+        ({"s": "=2 n"}, "its syntax is wrong"),
+        ({"s": "=n.real"}, "only arithmetic"),
+        ({"s": "='a'*9"}, "only arithmetic"),
+        ({"s": "=open(n)"}, "unknown function 'open'"),
+        ({"s": "=9**9**9"}, "has no value"),
+        ({"s": "=d-n"}, "cannot be negative"),
+        ({"solvers": [{"name": "iht", "step": "=-1/n"}]}, "solvers: iht: .*step is -0.03"),
+        (
+            {"solvers": [{"name": "iht", "tol": "=1/sigma2"}], "sigma2": [0, 1]},
+            "solvers: iht: tol: '=1/sigma2' has no value at sigma2 = 0",
+        ),
         ({"metrics": []}, "metrics is empty"),
         ({"metrics": ["population_risk"]}, "needs a known Σ"),
         ({"n": list(range(30, 5030)), "sigma2": list(range(5000))}, "the limit is 10,000,000"),
     ],
 )
-def test_bad_spec(tmp_path, changes, message):
+def test_bad_spec(changes, message):
     with pytest.raises(InputError, match=message):
-        run(changed(LOWER_BOUND, **changes), tmp_path / "s")
-    assert not list(tmp_path.iterdir())
+        load_spec(changed(LOWER_BOUND, **changes))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +159,7 @@ def test_files_as_people_save_them(tmp_path, data):
     ],
 )
 def test_axes(key, given, values):
-    assert grid(**{key: given}).extent.axes[key] == values
+    assert grid(**{key: given}).box.axes[key] == values
 
 
 def test_labels():
@@ -146,18 +171,30 @@ def test_labels():
         {"name": "omp", "label": "mine"},
     ]
     labels = ["iht", "iht(step=0.5)", "mine", "niht", "pht(swaps=2)", "pht(swaps=10)"]
-    assert grid(solvers=solvers).extent.solvers == labels
+    assert grid(solvers=solvers).box.solvers == labels
 
 
 def test_derived_metrics_store_their_sources():
-    assert grid(metrics=["success"]).variables == ["signal_norm", "l2_error", "outcome", "status"]
+    assert list(grid(metrics=["success"]).variables) == [
+        "signal_norm",
+        "l2_error",
+        "outcome",
+        "status",
+    ]
+
+
+def test_a_list_of_kinds_is_an_axis_and_keys_apply_to_the_entries_that_take_them():
+    found = grid(design=["lower_bound", "gaussian"], signal=["flat", "decaying"], decay=[0.5, 0.9])
+    assert list(found.box.axes) == ["n", "d", "design", "epsilon", "s_star", "signal", "amplitude", "decay", "sigma2"]
+    assert found.box.axes["signal"] == ["decaying", "flat"]
+    assert found.listed == ["design", "signal", "decay"]
 
 
 def test_paths_are_relative_to_the_spec(tmp_path):
     np.save(tmp_path / "A.npy", np.eye(4))
     text = "design: file\nmatrix: A.npy\ns_star: 1\nseeds: 1\ns: max\nsolvers: omp"
     (tmp_path / "spec.yaml").write_text(text)
-    assert load_spec(tmp_path / "spec.yaml").grid.extent.axes["n"] == [4]
+    assert load_spec(tmp_path / "spec.yaml").grid.box.axes["n"] == [4]
 
 
 def test_the_exported_spec_means_the_same():
@@ -165,5 +202,16 @@ def test_the_exported_spec_means_the_same():
     for original in (
         grid(solvers=[*solver_names(), *swept], sigma2=[1e-7], s={"start": 1, "stop": 5}),
         grid(design="gaussian", epsilon=None, support=[4, 2, 1], noise="student_t", s="max"),
+        grid(
+            design=[
+                "lower_bound",
+                "gaussian",
+                {"call": "numpy:clip", "label": "no", "out": [1, 2]},
+            ],
+            noise=["gaussian", {"name": "student_t", "dof": 5}],
+            solvers=[{"name": "iht", "step": ["=1/n"], "s": "max"}, {"call": "numpy:where"}],
+            metrics=["nmse", "seconds", {"call": "numpy:mean", "axis": [0, 1]}],
+            s="=2*s_star",
+        ),
     ):
         assert load_spec(YAML(typ="safe", pure=True).load(spec_text(original))).grid == original
