@@ -1,148 +1,130 @@
-"""One block, on a worker: draw its problems, run its solvers, and write its cells."""
+"""A block: the trials that one Dask task computes and stores, and what it reports."""
 
-import itertools
+import math
+import shlex
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.pipeline.execution.job import Job
-from sparsesweep.pipeline.execution.trials import Trials
+from sparsesweep.pipeline.execution.runner import Call, Watch
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.plugins.loading import describe
-from sparsesweep.pipeline.problems.designs import is_fresh
-from sparsesweep.pipeline.model.parameters import Point, parameter
-from sparsesweep.pipeline.problems.tile import Tile, tile_seeds
-from sparsesweep.pipeline.spec.spec import why_skipped
-from sparsesweep.pipeline.store.cells import Results, read_attempts, write_cell
-from sparsesweep.pipeline.store.chunks import blank
-from sparsesweep.pipeline.store.manifest import Cell
+from sparsesweep.pipeline.model.trials import Request, Trials
+from sparsesweep.pipeline.store.writing import Writer
+from sparsesweep.pipeline.trial import Experiment, run_trials
 
 
-class Task(NamedTuple):
-    """One cell to compute."""
+@dataclass(frozen=True)
+class Block:
+    """Requests with ranges of seeds. Results do not depend on how trials are cut into blocks."""
 
-    cell: Cell
-    label: str
-    point: Point
-    asked: int  #: how many of its seeds the user asked for; all are computed
-    estimate: float  #: seconds
-    earlier: list[str]  #: the keys of earlier attempts
+    requests: list[Request]
+    seconds: float  #: expected
+    memory: int  #: bytes, for its largest problem
+    matrix: Hashable = None  #: names a fixed matrix, which threads share
+    isolated: bool = False  #: whether it may crash, and so needs a process of its own
+    interpreted: float = 0.0  #: the share of its time that threads cannot overlap
 
     @property
-    def draws(self) -> tuple[Any, ...]:
-        """Equal for tasks with the same seeds and, if these are random, the same matrices."""
-        return self.cell[-1], *(v for k, v in self.point.items() if parameter(k).shapes_matrix)
+    def trials(self) -> int:
+        return sum(len(request.seeds) for request in self.requests)
 
 
-Block = list[Task]
+class Failure(NamedTuple):
+    request: Request  #: with the seeds that failed
+    error: str
 
 
 @dataclass
 class Report:
-    """All that goes back to the driver. Trials are counted only if they were asked for."""
+    """All that goes back to the driver."""
 
     done: int = 0
     skipped: int = 0
-    #: For each cell and error: the first seed that met it, and how many did.
-    failures: list[tuple[Cell, str, int, int]] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  #: by solver
-    computing: float = 0.0  #: the part of those spent drawing, solving and scoring
+    failures: list[Failure] = field(default_factory=list)
+    left: list[Request] = field(default_factory=list)  #: to be handed out again
+    #: By solver: the seconds spent drawing, solving and scoring, and the cost model's for the same.
+    computing: Counter[str] = field(default_factory=Counter)
+    modelled: Counter[str] = field(default_factory=Counter)
+    working: float = 0.0  #: seconds, with the writing
 
-    def add(self, other: "Report") -> None:
-        self.done += other.done
-        self.skipped += other.skipped
-        self.failures += other.failures
-        self.computing += other.computing
-        for label, seconds in other.seconds.items():
-            self.seconds[label] += seconds
+    def count(self, request: Request, trials: Trials) -> int:
+        """Add the results of a request, and return how many of its trials have ended."""
+        status = trials.arrays["status"]
+        counts = np.bincount(status, minlength=len(Status)).tolist()
+        self.done += counts[Status.DONE]
+        self.skipped += counts[Status.SKIPPED]
+        seeds = defaultdict(list)
+        for seed, error in sorted(trials.errors.items()):
+            seeds[error].append(seed)
+        self.failures += [Failure(request._replace(seeds=v), k) for k, v in seeds.items()]
+        if counts[Status.PENDING]:
+            self.left += _runs(request, status == Status.PENDING)
+        return counts[Status.DONE] + counts[Status.FAILED]
 
 
-def run_block(job: Job, block: Block) -> Report:
-    """Compute and store a block. Running it twice, or late, does no harm."""
-    report = Report()
-    for _, same_draws in itertools.groupby(block, lambda task: task.draws):
-        start, tasks = time.perf_counter(), list(same_draws)
-        results, seconds = compute(job, tasks)
-        report.computing += sum(seconds)
-        job.carry_on(now=True)
-        for task, result in zip(tasks, results, strict=True):
-            store(job, task, result, report)
-        shared = (time.perf_counter() - start - sum(seconds)) / len(tasks)
-        for task, own in zip(tasks, seconds, strict=True):
-            report.seconds[task.label] += own + shared
+def run_block(block: Block, writer: Writer, experiment: Experiment, watch: Watch) -> Report:
+    """Compute and store a block. Running it twice, or late, does no harm.
+
+    If it takes far longer than expected, it stores what it has and hands back the rest.
+    """
+    start, report, current = time.perf_counter(), Report(), None
+    deadline = start + 2 + 3 * block.seconds if block.trials > 1 else math.inf
+
+    def in_time(request: int, seed: int, role: str | None) -> bool:
+        nonlocal current
+        if (request, seed) != current and time.perf_counter() > deadline:
+            return False
+        current = request, seed
+        return watch(request, seed, role)
+
+    results = run_trials(experiment, block.requests, in_time)
+    watch.clear()
+    writer.write(zip(block.requests, results, strict=True))
+    for request, trials in zip(block.requests, results, strict=True):
+        if ended := report.count(request, trials):
+            report.computing[request.solver] += trials.seconds
+            each = experiment.seconds(request.point, request.solver)
+            report.modelled[request.solver] += ended * each
+    report.working = time.perf_counter() - start
     return report
 
 
-def record_death(job: Job, task: Task) -> Report:
-    """Store a cell as failed, because it kills every worker that runs it."""
-    report, results = Report(), resume(job, task)
-    error = "KilledWorker: this chunk kept killing its worker (a crash, or too little memory)"
-    fail_unfinished(results, range(job.form.seeds), error)
-    store(job, task, results, report)
-    return report
+def _runs(request: Request, chosen: np.ndarray) -> Iterator[Request]:
+    """The `chosen` seeds of a request, as ranges."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).tolist()
+    for start, stop in zip(edges[::2], edges[1::2], strict=True):
+        yield request._replace(seeds=request.seeds[start:stop])
 
 
-def resume(job: Job, task: Task) -> Results:
-    """A cell with the trials that earlier attempts finished, and no errors yet."""
-    if not task.earlier:
-        return Results(blank(job.form))
-    return Results(read_attempts(job.folder, job.form, task.earlier).arrays)
+def split_off(requests: Sequence[Request], call: Call) -> tuple[Request, list[Request]]:
+    """The trial that `call` belongs to, and all the others."""
+    found = requests[call.request]
+    others = [request for request in requests if request is not found]
+    others += _runs(found, np.asarray(found.seeds) != call.seed)
+    return found._replace(seeds=range(call.seed, call.seed + 1)), others
 
 
-def store(job: Job, task: Task, results: Results, report: Report) -> None:
-    """Write a cell, and count it in `report`."""
-    write_cell(job.folder, job.form, task.cell, results, task.earlier)
-    counts = np.bincount(results.arrays["status"][: task.asked], minlength=len(Status))
-    report.done += int(counts[Status.DONE])
-    report.skipped += int(counts[Status.SKIPPED])
-    seeds = defaultdict(list)
-    for position, error in sorted(results.errors.items()):
-        if position < task.asked:
-            seeds[error].append(task.cell[-1] * job.form.seeds + position)
-    report.failures += [(task.cell, error, found[0], len(found)) for error, found in seeds.items()]
+class Names(NamedTuple):
+    """How a run names a trial to its user."""
 
+    store: str
+    spec: str | None  #: its file, if it has one
+    swept: list[str]  #: the axes that tell the run's points apart
 
-def compute(job: Job, tasks: list[Task]) -> tuple[list[Results], list[float]]:
-    """The results of tasks that share their `draws`, and the seconds that each took."""
-    results, seconds = [], [0.0] * len(tasks)
-    points: dict[Cell, list[tuple[int, Trials]]] = defaultdict(list)
-    for k, task in enumerate(tasks):
-        if why_skipped(job.grid, task.point):
-            results.append(Results({"status": np.full(job.form.seeds, Status.SKIPPED, np.int8)}))
+    def about(self, request: Request, news: str) -> str:
+        """`news` of the first trial of a request, and then how to replay that."""
+        seeds, point = request.seeds, request.point
+        name = " ".join([request.solver, *(f"{k}={point[k]}" for k in self.swept)])
+        more = f" and {len(seeds) - 1:,} more" if len(seeds) > 1 else ""
+        where = {"solver": request.solver, **point, "seed": seeds[0]}
+        if self.spec is None:
+            keywords = ", ".join(f"{k}={value!r}" for k, value in where.items())
+            command = f"replay({self.store!r}, spec, {keywords})"
         else:
-            results.append(resume(job, task))
-            points[task.cell[1:]].append((k, Trials(job, task.label, job.setting(task.point))))
-    first = tasks[0].cell[-1] * job.form.seeds
-    seed, stop = first, first + job.form.seeds
-    while points and seed < stop:
-        frame, seeds = None, range(seed, seed + 1)
-        for solvers in points.values():
-            clock, at = time.perf_counter(), solvers[0][1].at
-            try:
-                if frame is None or not is_fresh(at):
-                    frame = job.frame(at, seed)
-                seeds = tile_seeds(at, frame, seed)
-                tile = Tile(at, frame, seeds)
-            except Exception as error:  # the user's design, or a lack of memory
-                for k, _ in solvers:
-                    fail_unfinished(
-                        results[k], range(seed - first, seeds.stop - first), describe(error)
-                    )
-                continue
-            for k, trials in solvers:
-                trials.run(tile, results[k], first)
-                start, clock = clock, time.perf_counter()
-                seconds[k] += clock - start
-        seed = seeds.stop
-    return results, seconds
-
-
-def fail_unfinished(results: Results, positions: range, error: str) -> None:
-    """Record `error` for those of the trials at `positions` that are not done."""
-    status = results.arrays["status"]
-    for position in positions:
-        if position < len(status) and status[position] != Status.DONE:
-            results.fail(position, error)
+            options = [word for k, value in where.items() for word in ("--where", f"{k}={value}")]
+            command = shlex.join(["sparsesweep", "replay", self.store, "--spec", self.spec, *options])
+        return f"{name} seed={seeds[0]}{more}: {news}\n  {command}"

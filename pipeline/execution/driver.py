@@ -1,47 +1,40 @@
-"""The driver: claim the store, record the grid, and have the missing cells computed."""
+"""The driver: check the solvers, prepare the store, and have the missing trials computed."""
 
 import contextlib
-from collections.abc import Callable
+import queue
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.execution.costs import check_sizes, choose_chunk_length
-from sparsesweep.pipeline.execution.job import Job
-from sparsesweep.pipeline.execution.local import default_workers, run_locally
-from sparsesweep.pipeline.execution.plan import Plan
+from sparsesweep.pipeline.execution.block import Block, Names, Report
+from sparsesweep.pipeline.execution.checks import Sample
+from sparsesweep.pipeline.execution.local import LocalScheduler
+from sparsesweep.pipeline.execution.memory import local_memory, require_memory
+from sparsesweep.pipeline.execution.plan import Plan, by_size
 from sparsesweep.pipeline.execution.progress import Progress, Tally
-from sparsesweep.pipeline.io.messages import say, size_text
-from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.plugins.loading import Plugin
-from sparsesweep.pipeline.model.grid import Extent
+from sparsesweep.pipeline.execution.runner import CrashError
+from sparsesweep.pipeline.execution.trust import Inquiry, Verdict, inquiries
+from sparsesweep.pipeline.execution.worker import Run, Worker
+from sparsesweep.pipeline.io.messages import say
+from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.spec.spec import Spec
-from sparsesweep.pipeline.store.barren import clear_redefined, redefined
-from sparsesweep.pipeline.store.chunks import DamageError, decode, stored_bytes
-from sparsesweep.pipeline.store.claim import claim, require_claim
-from sparsesweep.pipeline.store.extension import (
-    existing_manifest,
-    extended,
-    new_manifest,
-    with_versions,
-)
-from sparsesweep.pipeline.store.folder import Folder
-from sparsesweep.pipeline.store.manifest import ROOT, SPARE_ROOT, Manifest
-from sparsesweep.pipeline.store.matrix import load_matrix, save_matrix
-from sparsesweep.pipeline.store.reader import with_remedy
-from sparsesweep.pipeline.store.survey import asked, reader_for, written
+from sparsesweep.pipeline.store.store import Store
+from sparsesweep.pipeline.store.survey import Missing
+from sparsesweep.pipeline.trial import Experiment
+
+#: With nothing stored to protect, a run does not wait longer than this for one call of its check.
+_FIRST_LOOK_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
-class Where:
-    """Where to compute."""
+class Resources:
+    """What to compute on."""
 
-    #: Gives a Client, or None for local threads. It is entered only if there is work to do.
-    connect: Callable[[], AbstractContextManager[Any]] = contextlib.nullcontext
-    workers: int | None = None  #: local threads; by default, one for each core
+    #: Gives a Client. It is entered only if there is work to do. None is for this machine.
+    connect: Callable[[], AbstractContextManager[Any]] | None = None
+    workers: int | None = None  #: on this machine; by default, one for each core
     progress: bool = True
 
     def __post_init__(self) -> None:
@@ -49,104 +42,136 @@ class Where:
             raise InputError(f"workers must be at least 1, not {self.workers}")
 
 
-def manifest_for(spec: Spec, folder: Folder) -> tuple[Manifest | None, Manifest]:
-    """The store's manifest now, and the one that it needs for `spec`. Nothing is written."""
-    check_sizes(spec.grid)
-    if (old := existing_manifest(folder)) is None:
-        return None, new_manifest(spec.grid, spec.seeds_per_chunk or choose_chunk_length(spec.grid))
-    if spec.seeds_per_chunk not in (None, old.seeds_per_chunk):
-        raise InputError(f"seeds_per_chunk is {old.seeds_per_chunk} in {folder}, and cannot change")
-    return old, extended(redefined(old, spec.grid, folder), spec.grid, folder)
+class Scheduler(Protocol):
+    threads: int
+
+    @property
+    def window(self) -> int:
+        """How many blocks to keep submitted."""
+
+    def submit(self, block: Block) -> Any:
+        """A future, with `add_done_callback`."""
+
+    def report(self, future: Any, block: Block, /) -> Report: ...
+
+    def tend(self, seconds_left: float) -> None:
+        """This is called several times a second."""
 
 
-def plan_for(folder: Folder, manifest: Manifest, extents: list[Extent]) -> Plan:
-    """The cells of `extents` that are missing, or that hold failed trials."""
-    wanted, reader, form = asked(manifest, extents), reader_for(folder, manifest), manifest.form
-    present = written(folder, manifest)
-    todo = np.where(present, np.int32(0), wanted)
-    for cell in reader.attempts:
-        if present[cell]:
-            key = form.key("status", cell)
-            try:
-                status = decode(form, "status", folder.read(key), key)
-            except DamageError as error:
-                raise with_remedy(error, folder) from None
-            if np.any(status[: wanted[cell]] == Status.FAILED):
-                todo[cell] = wanted[cell]
-    return Plan(manifest, todo, reader.attempts)
+def describe_run(store: Store, spec: Spec | None, spec_file: str | None) -> Run:
+    """The store's components, with the spec's code."""
+    grid, matrix = store.grid, spec.matrix if spec else None
+    plugins = spec.plugins if spec else {}
+    experiment = Experiment(grid, plugins, store.matrix() if matrix is None else matrix)
+    swept = [name for name, values in grid.box.axes.items() if len(values) > 1]
+    return Run(experiment, Names(str(store), spec_file, swept), spec.timeout if spec else None)
 
 
-def disk_needed(plan: Plan, spec: Spec, *, new: bool) -> int:
-    matrix = spec.matrix.nbytes if new and spec.matrix is not None else 0
-    return plan.cells * stored_bytes(plan.manifest.form) + matrix
+def check_sizes(experiment: Experiment, missing: Missing, *, local: bool) -> dict[str, Request]:
+    """Refuse a problem that is past a limit. Return each solver's smallest."""
+    smallest = {}
+    for label in missing.labels:
+        if largest := next(by_size(experiment, missing, label, largest=True), None):
+            if local:
+                require_memory(experiment, largest.point, local_memory().most, "this machine")
+            experiment.seconds(largest.point, label)  # a solver's own limit
+            smallest[label] = next(by_size(experiment, missing, label, largest=False))
+    return smallest
 
 
-def require_space(folder: Folder, needed: int) -> None:
-    if (free := folder.free_bytes()) is not None and needed > free:
-        raise InputError(
-            f"the sweep needs about {size_text(needed)} of disk, but {folder} has "
-            f"{size_text(free)} free; store fewer metrics, levels or seeds"
-        )
-
-
-def drive(spec: Spec, folder: Folder, where: Where) -> tuple[Manifest, Tally]:
-    """Compute what the store lacks of `spec`."""
-    old, manifest = manifest_for(spec, folder)
-    if old is None:  # refuse before even a folder is made
-        require_space(
-            folder, disk_needed(plan_for(folder, manifest, manifest.requests), spec, new=True)
-        )
-    with claim(folder) as key:
-        old, manifest = manifest_for(spec, folder)  # another run may have come between
-        if old:
-            clear_redefined(folder, old, manifest)
-        plan = plan_for(folder, manifest, [spec.grid.extent])
-        require_space(folder, disk_needed(plan, spec, new=old is None))
-        keep_matrix(spec, folder)
-        if plan.cells:
-            manifest = with_versions(manifest)
-        if manifest != old or folder.read(SPARE_ROOT) != folder.read(ROOT):
-            from sparsesweep.pipeline.store.metadata import commit
-
-            require_claim(folder, key)
-            commit(folder, manifest)
-        if where.progress:
-            stored = spec.grid.extent.trials - plan.trials
-            say(f"{folder}: {plan.trials:,} trials to compute, {stored:,} already stored")
-        return manifest, execute(folder, key, plan, spec.plugins, spec.matrix, where)
-
-
-def keep_matrix(spec: Spec, folder: Folder) -> None:
-    """See that the store has a sound copy of the spec's matrix."""
-    if spec.matrix is not None and spec.grid.family.source:
-        try:
-            load_matrix(folder, spec.grid.family.source)
-        except DamageError:
-            save_matrix(folder, spec.matrix)
-
-
-def execute(
-    folder: Folder, key: str, plan: Plan, plugins: dict[str, Plugin], matrix: Any, where: Where
+def drive(
+    store: Store, run: Run, resources: Resources, labels: list[str], *, retry: bool = True
 ) -> Tally:
-    """Run a plan, under the claim `key`."""
-    if not plan.cells:
-        return Tally()
-    folder.make_folders(plan.manifest.grid.variables)
-    job = Job(folder, plan.manifest, plugins, key, matrix)
-    try:
-        with (
-            where.connect() as client,
-            Progress(plan.manifest, plan.trials, shown=where.progress) as progress,
-        ):
-            if client is None:
-                run_locally(job, plan, progress, where.workers or default_workers())
-            else:
-                from sparsesweep.pipeline.execution.remote import run_remotely
+    """Check `labels`, and compute what a claimed store lacks. Failed trials count, if `retry`."""
+    experiment, missing = run.experiment, store.missing(failed=retry)
+    first = check_sizes(experiment, missing, local=not resources.connect)
+    if not resources.connect:  # threads of one process cannot differ
+        first = {label: v for label, v in first.items() if experiment.runs_users_code(label)}
+    with contextlib.ExitStack() as stack:
+        for plugin in experiment.plugins.values():
+            stack.callback(plugin.note_state)
+        local = stack.enter_context(LocalScheduler(run, resources.workers))
+        samples, calls = _check(store, local, inquiries(store, labels, first))
+        missing = store.commit(missing)
+        if resources.progress:
+            stored = max(0, store.grid.box.trials - missing.trials)
+            say(f"{store}: {missing.trials:,} trials to compute, {stored:,} already stored")
+        if not missing.trials and not store.fold():
+            return Tally()
+        writer = store.writer()
+        run = local.worker.run = replace(run, writer=writer, samples=samples)
+        scheduler: Scheduler = local
+        if resources.connect:
+            from sparsesweep.pipeline.execution.remote import RemoteScheduler
 
-                run_remotely(job, plan, progress, client)
-    except DamageError as error:
-        raise with_remedy(error, folder) from None
-    finally:
-        for plugin in plugins.values():
-            plugin.note_state()
-    return progress.tally
+            local.stop()
+            client = stack.enter_context(resources.connect())
+            scheduler = stack.enter_context(RemoteScheduler(run, client))
+        with Progress(run.names, shown=resources.progress) as progress:
+            missing = missing if missing.trials else store.missing(failed=False)
+            while missing.trials:
+                progress.tally.planned += missing.trials
+                compute(Plan(experiment, missing, writer.stride, calls), scheduler, store, progress)
+                if not store.fold():  # which may find damage that a quick look cannot
+                    break
+                missing = store.missing(failed=False)
+        return progress.tally
+
+
+def compute(plan: Plan, scheduler: Scheduler, store: Store, progress: Progress) -> None:
+    """The scheduling loop. A block is cut only when there is room for it, by the latest timings."""
+    running: dict[Any, Block] = {}
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    while True:
+        scheduler.tend(plan.seconds_left)
+        while len(running) < scheduler.window and (block := plan.take(max(1, scheduler.threads))):
+            running[future := scheduler.submit(block)] = block
+            future.add_done_callback(ended.put)
+        if not running:
+            return
+        for future in _arrivals(ended):
+            plan.learn(report := scheduler.report(future, running.pop(future)))
+            progress.add(report)
+        progress.show(scheduler.threads)
+        store.fold_if_due()
+
+
+def _arrivals(ended: queue.SimpleQueue[Any]) -> Iterator[Any]:
+    with contextlib.suppress(queue.Empty):
+        yield ended.get(timeout=0.2)
+        for _ in range(ended.qsize()):
+            yield ended.get()
+
+
+def _check(
+    store: Store, local: LocalScheduler, asked: list[Inquiry]
+) -> tuple[dict[str, list[Sample]], dict[str, float]]:
+    """Refuse a solver whose results have changed. Give each entry's samples and call time."""
+    samples, calls = {}, {}
+    futures = [local.call(_inquire, local.worker, inquiry) for inquiry in asked]
+    for inquiry, future in zip(asked, futures, strict=True):
+        if (verdict := future.result()) is None:
+            continue
+        entry = store.grid.solvers[inquiry.labels[0]].entry
+        if verdict.difference and (verdict.repeatable or inquiry.strict):
+            raise store.refusal(inquiry.labels[0] if inquiry.strict else entry, verdict.difference)
+        if not verdict.repeatable:
+            say(f"{entry} gives different answers to one problem, so its results cannot be checked")
+            for label in inquiry.labels:
+                store.mark_unrepeatable(label)
+        samples[entry], calls[entry] = verdict.samples, verdict.call_seconds
+    return samples, calls
+
+
+def _inquire(worker: Worker, inquiry: Inquiry) -> Verdict | None:
+    """None if the check cannot be made here. The run itself names a trial that crashes or hangs."""
+    experiment, timeout = worker.run.experiment, worker.run.timeout
+    points, most = [request.point for request in inquiry.requests], local_memory().most
+    if 8 * max(map(experiment.matrix_entries, points)) > most:  # a cluster's workers may have more
+        return None
+    limit = timeout and 10 * timeout if inquiry.stored else timeout or _FIRST_LOOK_SECONDS
+    try:
+        verdict: Verdict = worker.check(inquiry.work, inquiry.requests, limit)
+    except CrashError as crash:
+        return Verdict([], 0.0, difference=str(crash)) if inquiry.stored else None
+    return verdict

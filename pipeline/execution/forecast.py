@@ -1,23 +1,33 @@
-"""What a run would do, worked out without writing anything."""
+"""What a run would do, worked out in a few seconds and without writing anything."""
 
 import math
 import time
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.pipeline.execution.block import Task, compute
-from sparsesweep.pipeline.execution.costs import sample_points
-from sparsesweep.pipeline.execution.driver import disk_needed, manifest_for, plan_for
-from sparsesweep.pipeline.execution.job import Job, one_blas_thread
-from sparsesweep.pipeline.execution.plan import BLOCK_SECONDS, FILE_SECONDS
-from sparsesweep.pipeline.model.parameters import Point
-from sparsesweep.pipeline.model.grid import Grid
-from sparsesweep.pipeline.spec.spec import Spec
-from sparsesweep.pipeline.store.folder import Folder
+from sparsesweep.pipeline.execution.driver import Resources, check_sizes
+from sparsesweep.pipeline.execution.local import LocalScheduler
+from sparsesweep.pipeline.execution.memory import bytes_needed
+from sparsesweep.pipeline.execution.plan import BLOCK_SECONDS, REQUEST_SECONDS, by_size, runs_of
+from sparsesweep.pipeline.execution.runner import CrashError, Watch
+from sparsesweep.pipeline.execution.trust import Timer
+from sparsesweep.pipeline.execution.worker import Run, Worker
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.model.trials import Request
+from sparsesweep.pipeline.store.store import Store
+from sparsesweep.pipeline.store.survey import Missing
+from sparsesweep.pipeline.trial import Experiment, run_trials
 
-_SAMPLE_POINTS = 5
-_SAMPLE_SECONDS = 0.05
+#: For each solver: the trials whose cost is modelled, and the points at which the model is timed.
+_MODELLED, _TIMED = 200, 5
+#: Seconds: to time one point, to time one entry, and to wait for one call of a plug-in.
+_POINT_SECONDS, _ENTRY_SECONDS, _CALL_SECONDS = 0.03, 1.0, 3.0
+#: A larger problem is timed on a smaller one of its shape.
+_MOST_ENTRIES, _MOST_SECONDS = 2_000_000, 0.3
 
 
 @dataclass(frozen=True)
@@ -25,50 +35,124 @@ class Forecast:
     trials: int  #: in the spec
     to_compute: int
     blocks: int  #: about; their size adapts as the run goes
-    seeds_per_chunk: int
     disk_bytes: int
+    files: int
+    memory_bytes: int  #: for the largest trial
     core_seconds: float  #: on this machine, without compiling
+    cores: int  #: of this machine, that the run could keep busy
+    at_least: bool  #: whether some call was too slow to wait for
 
 
-def forecast(spec: Spec, folder: Folder) -> Forecast:
-    """Plan the run, and time a few trials of each solver."""
-    old, manifest = manifest_for(spec, folder)
-    plan, form = plan_for(folder, manifest, [spec.grid.extent]), manifest.form
-    job = Job(folder, manifest, spec.plugins, matrix=spec.matrix)
-    seconds, blocks = 0.0, 0
-    for label, todo in zip(manifest.grid.extent.solvers, plan.todo, strict=True):
-        if cells := int(np.count_nonzero(todo)):
-            each = form.seeds * _mean_trial(job, spec.grid, label) + FILE_SECONDS * len(
-                form.variables
-            )
-            seconds += cells * each
-            blocks += math.ceil(cells / math.ceil(BLOCK_SECONDS / each))
-    disk = disk_needed(plan, spec, new=old is None)
-    return Forecast(spec.grid.extent.trials, plan.trials, blocks, form.seeds, disk, seconds)
+class _Speed(NamedTuple):
+    factor: float  #: measured seconds for each modelled one
+    at_least: bool = False
 
 
-def _mean_trial(job: Job, grid: Grid, label: str) -> float:
-    # Sizes come from points that exist; the other parameters step through their axes alongside.
-    sized, axes = sample_points(grid), grid.extent.axes
-    times: list[float] = []
-    for share in (np.arange(_SAMPLE_POINTS) + 0.5) / _SAMPLE_POINTS if sized else ():
-        point = dict(sized[int(share * len(sized))])
-        point |= {
-            k: axes[k][int(share * len(axes[k]))]
-            for k in axes.keys() & {"epsilon", "sigma2", "snr"}
-        }
-        with one_blas_thread():
-            if not times:
-                _time(job, label, point, 1)  # compiles
-            seeds = 1
-            while (seconds := _time(job, label, point, seeds)) < _SAMPLE_SECONDS and seeds < 512:
-                seeds *= 8
-        times.append(seconds / seeds)
-    return float(np.mean(times)) if times else 0.0
+def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
+    """Model the cost of what is missing, and time a few trials of each entry to scale that."""
+    experiment, missing = run.experiment, store.missing()
+    check_sizes(experiment, missing, local=not resources.connect)
+    modelled: dict[str, float] = defaultdict(float)
+    samples: dict[str, list[Request]] = defaultdict(list)
+    memory = 0
+    for label in missing.labels:
+        spread, each = _spread(experiment, missing, label)
+        entry = experiment.grid.solvers[label].entry
+        modelled[entry] += each * sum(_model(experiment, request) for request in spread)
+        samples[entry] += spread
+        if largest := next(by_size(experiment, missing, label, largest=True), None):
+            users_code = experiment.runs_users_code(label)
+            memory = max(memory, bytes_needed(experiment, largest.point, users_code=users_code))
+    with LocalScheduler(run, resources.workers) as local:
+        futures = {k: local.call(_speed, local.worker, v) for k, v in samples.items() if v}
+        speeds = {entry: future.result() for entry, future in futures.items()}
+    seconds = sum(modelled[entry] * speed.factor for entry, speed in speeds.items())
+    seconds += REQUEST_SECONDS * len(missing)
+    footprint = store.forecast(missing)
+    return Forecast(
+        trials=store.grid.box.trials,
+        to_compute=missing.trials,
+        blocks=min(missing.trials, math.ceil(seconds / BLOCK_SECONDS)),
+        disk_bytes=footprint.bytes,
+        files=footprint.files,
+        memory_bytes=memory,
+        core_seconds=seconds,
+        cores=max(1, int(min(local.threads, missing.trials, local.worker.memory / (memory or 1)))),
+        at_least=any(speed.at_least for speed in speeds.values()),
+    )
 
 
-def _time(job: Job, label: str, point: Point, seeds: int) -> float:
-    job.form = job.form._replace(seeds=seeds)
-    start = time.perf_counter()
-    compute(job, [Task((0, 0), label, point, seeds, 0.0, [])])
-    return time.perf_counter() - start
+def _spread(experiment: Experiment, missing: Missing, label: str) -> tuple[list[Request], float]:
+    """Some of a solver's missing trials that exist, and how many trials each stands for."""
+    runs = runs_of(experiment.grid, missing, label)
+    ends = np.cumsum(missing.stop[runs] - missing.start[runs], dtype=np.int64)
+    # Steps of the golden ratio cannot fall into step with an axis.
+    shares = np.sort(np.arange(1, _MODELLED + 1) * (math.sqrt(5) - 1) / 2 % 1)
+    chosen = map(missing.request, runs[np.searchsorted(ends, shares * ends[-1])])
+    real = [request for request in chosen if not experiment.why_skipped(request.point)]
+    return real, int(ends[-1]) / _MODELLED
+
+
+def _model(experiment: Experiment, request: Request) -> float:
+    """Seconds for a trial. Nothing is known of a plug-in, but that it must read its matrix."""
+    if experiment.grid.solvers[request.solver].call:
+        return 1e-9 * (experiment.matrix_entries(request.point) + 1e4)
+    return experiment.seconds(request.point, request.solver)
+
+
+def _speed(worker: Worker, samples: list[Request]) -> _Speed:
+    experiment = worker.run.experiment
+    chosen = [samples[int((k + 0.5) / _TIMED * len(samples))] for k in range(_TIMED)]
+    chosen = [_shrunk(experiment, request) for request in chosen]
+    if not experiment.runs_users_code(chosen[0].solver):
+        chosen = [r for r in chosen if _model(experiment, r) < 10 * _MOST_SECONDS]
+    if not chosen:
+        return _Speed(1.0)
+    try:
+        return _Speed(worker.check(partial(_time, chosen), chosen, _CALL_SECONDS))
+    except CrashError as crash:
+        seconds = _CALL_SECONDS * experiment.grid.level_count if crash.timed_out else 0.0
+        return _Speed(seconds / _model(experiment, chosen[0]), at_least=True)
+
+
+def _shrunk(experiment: Experiment, request: Request) -> Request:
+    """The same request, with its sizes halved until a trial is quick, as far as they can be."""
+    while (
+        experiment.matrix_entries(request.point) > _MOST_ENTRIES
+        or _model(experiment, request) > _MOST_SECONDS
+    ):
+        sizes = request.point.keys() & {"n", "d", "s_star"}
+        point = {**request.point, **{k: max(1, request.point[k] // 2) for k in sizes}}
+        if point == request.point or experiment.why_skipped(point):
+            break
+        request = request._replace(point=point)
+    return request
+
+
+def _time(requests: list[Request], experiment: Experiment, watch: Watch) -> float:
+    """Measured seconds for each modelled one."""
+    timer, deadline = Timer(watch), math.inf
+    measured = modelled = 0.0
+
+    def in_time(request: int, seed: int, role: str | None) -> bool:
+        nonlocal deadline
+        if role:
+            deadline = min(deadline, time.perf_counter() + 2 * _ENTRY_SECONDS)
+        return timer(request, seed, role) and not (role and time.perf_counter() > deadline)
+
+    for timer.request, request in enumerate(requests):
+        # The first round compiles, and draws a fixed matrix.
+        for round_, seeds in enumerate([1, 1, 8, 128, 1024]):
+            start = time.perf_counter()
+            (trials,) = run_trials(experiment, [request._replace(seeds=range(seeds))], in_time)
+            each = (time.perf_counter() - start) / seeds
+            if Status.PENDING in trials.arrays["status"]:
+                calls = len(experiment.levels(request.point, request.solver))
+                measured += calls * timer.seconds()
+                return measured / (modelled + _model(experiment, request))
+            if round_ and each * seeds > _POINT_SECONDS:
+                break
+        measured, modelled = measured + each, modelled + _model(experiment, request)
+        if measured > _ENTRY_SECONDS / 2:
+            break
+    return measured / modelled

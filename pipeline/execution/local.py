@@ -1,99 +1,75 @@
-"""Running a plan on Dask's threaded scheduler."""
+"""Dask's local scheduler, on a pool of threads that hand the user's code to child processes."""
 
-import contextlib
-import queue
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+import pickle
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self
 
 import dask.config
+import dask.local
 import dask.system
-import dask.threaded
+from dask.task_spec import Task
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.execution.block import Block, Report, run_block
-from sparsesweep.pipeline.execution.child import Child
-from sparsesweep.pipeline.execution.costs import needs_processes
-from sparsesweep.pipeline.execution.job import Job, one_blas_thread, pack_job
-from sparsesweep.pipeline.execution.plan import Plan
-from sparsesweep.pipeline.execution.progress import Progress
+from sparsesweep.pipeline.execution.block import Block, Report
+from sparsesweep.pipeline.execution.memory import local_memory
+from sparsesweep.pipeline.execution.worker import Run, Worker
 from sparsesweep.pipeline.io.messages import say
-
-_BLOCKS_A_GRAPH = 128  # for each worker
-#: A run that ends within this many seconds starts no process.
-_SHORT_RUN = 0.25
-Runner = Callable[[Block], Report]
 
 
 def default_workers() -> int:
     """All the cores that this process may use, unless Dask's configuration says otherwise."""
-    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
-        return 1
-    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+    return 1 if _synchronous() else int(dask.config.get("num_workers", 0) or dask.system.CPU_COUNT)
 
 
-def run_locally(job: Job, plan: Plan, progress: Progress, workers: int) -> None:
-    """Run every block, on threads or, where those would not scale, with child processes too."""
-    idle: queue.SimpleQueue[Runner] = queue.SimpleQueue()
-    stopped = threading.Event()
+def _synchronous() -> bool:
+    return dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded")
 
-    def join(runner: Runner) -> None:
-        idle.put(runner)
-        progress.workers += 1
 
-    def next_block() -> None:
-        runner = idle.get()
+class LocalScheduler:
+    def __init__(self, run: Run, workers: int | None) -> None:
+        """Asking for one worker keeps everything in this process."""
+        isolates = workers != 1 if workers else not _synchronous()
+        if run.timeout and not isolates:
+            raise InputError(
+                "timeout needs a process that can be killed, but one worker keeps everything in "
+                "this one; remove timeout, or --workers 1"
+            )
         try:
-            # A task takes its block as it starts, so the block's size uses the latest timings.
-            if not stopped.is_set() and (block := plan.take(workers)):
-                report = runner(block)
-                plan.learn(block, report)
-                progress.add(report)
-        finally:
-            idle.put(runner)
+            if isolates and run.experiment.plugins:
+                pickle.dumps(run.experiment)
+        except InputError as error:
+            if run.timeout:
+                raise InputError(f"timeout needs a process of its own, but {error}") from None
+            say(f"working on one core, since {error}")
+            isolates = False
+        self.threads = (workers or default_workers()) if isolates else 1
+        #: Blocks submitted at once: no thread waits while the driver is busy.
+        self.window = 2 * self.threads
+        self.worker = Worker(run, self.threads, local_memory().free, say, isolates=isolates)
+        self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="sparsesweep")
 
-    threads = 1 if needs_processes(plan.manifest.grid, job.form, workers) else workers
-    for _ in range(threads):
-        join(partial(run_block, job))
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="sparsesweep")
-    try:
-        with one_blas_thread(), _children(job, min(workers, plan.cells) - threads, join):
-            while count := min(plan.cells_left, _BLOCKS_A_GRAPH * workers):
-                graph = {("block", k): (next_block,) for k in range(count)}
-                dask.threaded.get(graph, list(graph), pool=pool)
-    finally:
-        # Blocks that are under way stop by themselves once the run's claim is gone.
-        stopped.set()
-        pool.shutdown(wait=False, cancel_futures=True)
+    def __enter__(self) -> Self:
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self.stop()
 
-@contextlib.contextmanager
-def _children(job: Job, count: int, join: Callable[[Runner], None]) -> Iterator[None]:
-    """Start `count` processes in the background. Each joins the work once it is ready."""
-    ended, children = threading.Event(), list[Child]()
+    def stop(self) -> None:
+        self.worker.stop()
+        self._pool.shutdown(cancel_futures=True)
 
-    def start(child: Child) -> None:
-        try:
-            if not ended.wait(_SHORT_RUN):
-                child.start()
-                join(child)
-        except (InputError, OSError) as error:
-            if not ended.is_set() and child is children[0]:
-                say(f"working on one core, since {error}")
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Run one task. Each has a graph of its own, so that none waits for a slow one's round."""
+        key = f"sparsesweep-{uuid.uuid4().hex}"
+        return self._pool.submit(dask.local.get_sync, {key: Task(key, function, *arguments)}, key)
 
-    try:
-        packed = pack_job(job) if count > 0 else b""
-        children += [Child(job, packed) for _ in range(count)]
-    except InputError as error:
-        say(f"working on one core, since {error}")
-    starters = [threading.Thread(target=start, args=[child], daemon=True) for child in children]
-    for starter in starters:
-        starter.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        for child, starter in zip(children, starters, strict=True):
-            child.close()
-            starter.join()
+    def submit(self, block: Block) -> Future[Report]:
+        return self.call(self.worker.compute, block)
+
+    def report(self, future: Future[Report], _: Block) -> Report:
+        return future.result()
+
+    def tend(self, seconds_left: float) -> None:
+        """The pool's size is fixed."""

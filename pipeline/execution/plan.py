@@ -1,88 +1,237 @@
-"""Cutting the missing cells into blocks, lazily, and sized by the speeds measured so far."""
+"""Cutting the missing trials into blocks, lazily, and sized by the speeds measured so far."""
 
 import itertools
-import threading
+import math
+from collections import deque
 from collections.abc import Iterator
-from functools import lru_cache
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.pipeline.execution.block import Block, Report, Task
-from sparsesweep.pipeline.execution.costs import cell_bytes, trial_seconds
-from sparsesweep.pipeline.model.parameters import parameter
-from sparsesweep.pipeline.spec.spec import why_skipped
-from sparsesweep.pipeline.store.manifest import Cell, Manifest
-from sparsesweep.pipeline.store.survey import batches
+from sparsesweep.pipeline.execution.block import Block, Report
+from sparsesweep.pipeline.execution.memory import bytes_needed
+from sparsesweep.pipeline.model.grid import Grid
+from sparsesweep.pipeline.model.trials import Request, Trials
+from sparsesweep.pipeline.store.survey import Missing
+from sparsesweep.pipeline.trial import Experiment
 
 BLOCK_SECONDS = 1.0
 #: A distributed task costs the driver a few milliseconds, so more workers need longer blocks.
 SECONDS_A_WORKER = 0.02
-FILE_SECONDS = 1e-4
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 0.05, 20.0
 _BLOCK_BYTES = 64_000_000
+#: Seconds in the interpreter: for a request, and for a trial with a fresh matrix or a fixed one.
+REQUEST_SECONDS, _TRIAL_SECONDS = 3e-4, {True: 2e-4, False: 2e-6}
+_ENTRY_SECONDS = 1e-8  # to draw one entry of a matrix
+#: A plug-in is slow if a call takes this long, and several times as long as drawing its matrix.
+_SLOW_CALL = 0.02
+#: A run with less work left than this starts no process for the sake of speed.
+_SHORT_RUN = 3.0
+_LARGEST_GROUP = 2048
+#: A seed's matrix for fewer rows is the start of its matrix for more.
+_ROW_AXES = ("n", "delta")
+
+
+class _Piece(NamedTuple):
+    request: Request
+    modelled: float  #: seconds for one trial, by the cost model; 0 if its point does not exist
+
+    def between(self, start: float, stop: float) -> "_Piece":
+        seeds = self.request.seeds
+        seeds = range(int(max(start, seeds[0])), int(min(stop, seeds[-1] + 1)))
+        return _Piece(self.request._replace(seeds=seeds), self.modelled)
+
+
+@dataclass
+class _Lane:
+    """The work of some solvers. Lanes take turns, so that a slow one holds up no other."""
+
+    pieces: Iterator[_Piece]
+    trials: int  #: not handed out yet
+    first: deque[_Piece] = field(default_factory=deque)  #: to go before `pieces`
+    seconds: float = 0.0  #: handed out
+    a_trial: float = 0.0  #: seconds, in its latest block
 
 
 class Plan:
-    """Hands out blocks. A cell's results do not depend on its block, so their sizes may adapt."""
+    """Hands out blocks in which requests with equal matrices travel together."""
 
     def __init__(
-        self, manifest: Manifest, todo: NDArray[np.int32], attempts: dict[Cell, list[str]]
+        self, experiment: Experiment, missing: Missing, stride: int, calls: dict[str, float]
     ) -> None:
-        """`todo` holds the number of seeds asked for in each cell to compute, and 0 elsewhere."""
-        self.manifest, self.todo, self.attempts = manifest, todo, attempts
-        self.cells = self.cells_left = int(np.count_nonzero(todo))
-        self.trials = int(todo.sum(dtype=np.int64))
-        self._tasks = self._in_order()
-        self._speed: dict[str, float] = {}  # measured seconds for each estimated one, by solver
-        self._lock = threading.Lock()
-        self._cell_bytes = cell_bytes(manifest.form)
-        self._estimate = lru_cache(4096)(self._estimate_at)
+        """`calls` has the seconds of one call of each plug-in entry that has been timed.
 
-    def _in_order(self) -> Iterator[Task]:
-        """Cells that share a matrix and seeds come together, so that a block draws them once."""
-        manifest, last = self.manifest, self.todo.ndim - 1
-        split = 1 + sum(parameter(name).shapes_matrix for name in manifest.grid.extent.axes)
-        order = [*range(1, split), last, *range(split, last), 0]
-        back = np.argsort(order).tolist()
-        for place in itertools.chain.from_iterable(batches(self.todo.transpose(order) > 0)):
-            cell = tuple(place[k] for k in back)
-            yield Task(
-                cell=cell,
-                label=manifest.label(cell),
-                point=manifest.point(cell),
-                asked=int(self.todo[cell]),
-                estimate=self._estimate(cell[:-1]),
-                earlier=self.attempts.get(cell, []),
-            )
+        The store writes fastest if seeds are cut at multiples of `stride`.
+        """
+        self._experiment, self._missing, self._stride = experiment, missing, stride
+        grid = experiment.grid
+        self._speed: dict[str, float] = {}  # measured seconds for each modelled one, by solver
+        self._target = BLOCK_SECONDS
+        trial = Trials.blank(grid.variables.values(), 1, grid.level_count)
+        self._most_trials = 1 + _BLOCK_BYTES // sum(v.nbytes for v in trial.arrays.values())
+        point = missing.request(0).point
+        fresh = experiment.is_fresh(point)
+        drawing = _ENTRY_SECONDS * experiment.matrix_entries(point) if fresh else 0.0
+        self._first_guess, apart = {}, {}  # by solver: seconds for a trial, and its lane's name
+        for label in grid.box.solvers:
+            solver = grid.solvers[label]
+            call = calls.get(solver.entry, BLOCK_SECONDS) * experiment.runs_users_code(label)
+            self._first_guess[label] = 2 * call * grid.level_count
+            slow = call > max(_SLOW_CALL, 5 * drawing)
+            apart[label] = solver.entry if solver.call and slow else None
+        solvers, points = np.divmod(missing.cell, math.prod(grid.box.shape[1:]))
+        groups = _groups(grid, missing.cell) if fresh else points
+        order = np.lexsort((solvers, points, groups))
+        lanes = {}
+        for name in sorted(set(apart.values()), key=lambda name: name or ""):
+            runs = order[np.array([lane == name for lane in apart.values()])[solvers[order]]]
+            trials = int(np.sum(missing.stop[runs] - missing.start[runs], dtype=np.int64))
+            lanes[name] = _Lane(self._pieces(runs, groups[runs]), trials)
+        self._lanes = list(lanes.values())
+        self._lane_of = {label: lanes[name] for label, name in apart.items()}
 
-    def _estimate_at(self, place: Cell) -> float:
-        grid, form, point = self.manifest.grid, self.manifest.form, self.manifest.point(place)
-        if why_skipped(grid, point):
-            return FILE_SECONDS
-        trials = form.seeds * trial_seconds(grid, self.manifest.label(place), point)
-        return trials + FILE_SECONDS * len(form.variables)
+    @property
+    def seconds_left(self) -> float:
+        """The work that is not handed out yet."""
+        return sum(lane.trials * lane.a_trial for lane in self._lanes)
 
-    def take(self, workers: int) -> Block:
-        """The next block, which is empty once all are handed out."""
-        seconds = max(BLOCK_SECONDS, workers * SECONDS_A_WORKER)
-        block: Block = []
-        with self._lock:
-            # Blocks shrink towards the end, so that the workers finish together.
-            most = max(1, self.cells_left // (2 * workers))
-            held = 0
-            while len(block) < most and seconds > 0 and (task := next(self._tasks, None)):
-                # A worker holds in memory all the cells that share their draws.
-                held = held + 1 if block and block[-1].draws == task.draws else 1
-                block.append(task)
-                seconds -= task.estimate * self._speed.get(task.label, 4.0)
-                if held * self._cell_bytes >= _BLOCK_BYTES:
-                    break
-            self.cells_left -= len(block)
+    def take(self, workers: int) -> Block | None:
+        """The next block, if there is one."""
+        lanes = [lane for lane in self._lanes if lane.trials]
+        if not lanes:
+            return None
+        lane = min(lanes, key=lambda lane: lane.seconds)
+        if not lane.a_trial:
+            lane.first.append(next(lane.pieces))
+            lane.a_trial = self._seconds(lane.first[0])
+        # Blocks shrink towards the end, so that the workers finish together.
+        longest = max(BLOCK_SECONDS, workers * SECONDS_A_WORKER)
+        self._target = min(longest, max(_SHORTEST_BLOCK, self.seconds_left / (2 * workers)))
+        block = self._block(self._fill(lane))
+        lane.trials -= block.trials
+        lane.seconds += block.seconds
+        lane.a_trial = block.seconds / block.trials
         return block
 
-    def learn(self, block: Block, report: Report) -> None:
-        """Correct the estimates by how long a block took."""
-        for label, seconds in report.seconds.items():
-            speed = seconds / sum(task.estimate for task in block if task.label == label)
+    def learn(self, report: Report) -> None:
+        """Correct the cost model by how long a block took, and take back what it left."""
+        for solver, modelled in report.modelled.items():
+            speed = report.computing[solver] / modelled
             # The first block may have waited for the compiler, so a faster one counts in full.
-            self._speed[label] = min(speed, (speed + self._speed.get(label, speed)) / 2)
+            self._speed[solver] = min(speed, (speed + self._speed.get(solver, speed)) / 2)
+        if report.working and not report.modelled:  # it may have run out of time at its start
+            for solver in {request.solver for request in report.left}:
+                self._speed[solver] = 4 * self._speed.get(solver, 4.0)
+        for request in reversed(report.left):
+            lane = self._lane_of[request.solver]
+            lane.first.appendleft(self._piece(request))
+            lane.trials += len(request.seeds)
+
+    def _fill(self, lane: _Lane) -> list[_Piece]:
+        pieces: list[_Piece] = []
+        seconds, trials, target = 0.0, 0, self._target
+        while seconds < target and trials < self._most_trials:
+            if (piece := lane.first.popleft() if lane.first else next(lane.pieces, None)) is None:
+                break
+            point, seeds = piece.request.point, piece.request.seeds
+            if not pieces and piece.modelled and self._experiment.is_fresh(point):
+                # A large matrix is worth a longer block, so that it is drawn less often.
+                drawing = _ENTRY_SECONDS * self._experiment.matrix_entries(point)
+                target = max(target, min(_LONGEST_BLOCK, 30 * drawing))
+            each = self._seconds(piece)
+            if pieces and seconds + each * len(seeds) > 2 * target:
+                lane.first.appendleft(piece)
+                break
+            if len(seeds) > 1 and each * len(seeds) > 2 * target:
+                cut = seeds[0] + max(1, int(target / each))
+                lane.first.appendleft(piece.between(cut, math.inf))
+                piece = piece.between(0, cut)
+            pieces.append(piece)
+            trials += len(piece.request.seeds)
+            seconds += REQUEST_SECONDS + each * len(piece.request.seeds)
+        return pieces
+
+    def _block(self, pieces: list[_Piece]) -> Block:
+        experiment, requests = self._experiment, [piece.request for piece in pieces]
+        seconds = sum(REQUEST_SECONDS + self._seconds(p) * len(p.request.seeds) for p in pieces)
+        if not (real := [piece.request for piece in pieces if piece.modelled]):
+            return Block(requests, seconds, memory=0)
+        point = max((request.point for request in real), key=experiment.matrix_entries)
+        users_code = any(map(experiment.runs_users_code, {request.solver for request in real}))
+        fresh, shapes = experiment.is_fresh(point), experiment.grid.family.shapes_matrix
+        trials = sum(len(request.seeds) for request in real)
+        interpreted = REQUEST_SECONDS * len(requests) + _TRIAL_SECONDS[fresh] * trials
+        worth_processes = bool(self._speed) and self.seconds_left > _SHORT_RUN
+        return Block(
+            requests,
+            seconds,
+            memory=bytes_needed(experiment, point, users_code=users_code),
+            matrix=None if fresh else tuple(value for k, value in point.items() if shapes(k)),
+            isolated=users_code,
+            interpreted=interpreted / seconds if worth_processes else 0.0,
+        )
+
+    def _pieces(self, runs: NDArray[np.intp], groups: NDArray[np.intp]) -> Iterator[_Piece]:
+        """Each group of requests in turn, a few seeds at a time."""
+        edges = {*np.flatnonzero(np.diff(groups)) + 1, *range(0, len(runs), _LARGEST_GROUP)}
+        for start, stop in itertools.pairwise([*sorted(edges), len(runs)]):
+            group = [self._piece(self._missing.request(k)) for k in runs[start:stop].tolist()]
+            while group:
+                cut = self._cut(group)
+                yield from (p.between(0, cut) for p in group if p.request.seeds[0] < cut)
+                group = [p.between(cut, math.inf) for p in group if p.request.seeds[-1] >= cut]
+
+    def _cut(self, group: list[_Piece]) -> int:
+        """The seed before which to end the next pieces of a group."""
+        a_seed = sum(map(self._seconds, group))
+        # As few seeds as fill a block, yet enough to repay the cost of a request.
+        seeds = max(self._target, 20 * REQUEST_SECONDS * len(group)) / a_seed
+        seeds = math.ceil(min(seeds, self._most_trials))
+        start, stride = min(piece.request.seeds[0] for piece in group), self._stride
+        if 2 * seeds < stride:
+            return start + seeds
+        return max(start // stride + 1, (start + seeds) // stride) * stride
+
+    def _piece(self, request: Request) -> _Piece:
+        if self._experiment.why_skipped(request.point):
+            return _Piece(request, 0.0)
+        return _Piece(request, self._experiment.seconds(request.point, request.solver))
+
+    def _seconds(self, piece: _Piece) -> float:
+        """For one trial. Until a solver has been timed, this errs high."""
+        solver = piece.request.solver
+        if piece.modelled and solver not in self._speed:
+            return max(2 * piece.modelled, self._first_guess[solver])
+        return max(1e-8, piece.modelled * self._speed.get(solver, 0.0))
+
+
+def _groups(grid: Grid, cells: NDArray[np.intp]) -> NDArray[np.intp]:
+    """A number for each cell, which is equal for those whose matrices come from the same draws."""
+    groups, (_, *places) = np.zeros_like(cells), np.unravel_index(cells, grid.box.shape)
+    for (axis, values), place in zip(grid.box.axes.items(), places, strict=True):
+        if grid.family.shapes_matrix(axis) and axis not in _ROW_AXES:
+            groups = groups * len(values) + place
+    return groups
+
+
+def by_size(
+    experiment: Experiment, missing: Missing, label: str, *, largest: bool
+) -> Iterator[Request]:
+    """A solver's missing requests at points that exist, from the `largest` or the smallest."""
+    box, runs = experiment.grid.box, runs_of(experiment.grid, missing, label)
+    places = dict(zip(box.axes, np.unravel_index(missing.cell[runs], box.shape)[1:], strict=True))
+    matrix, signal = np.ones((2, len(runs)))
+    for axis in places.keys() & {"n", "delta", "d", "s_star", "rho"}:
+        size = signal if axis in ("s_star", "rho") else matrix
+        power = 2 if axis == "d" and "delta" in places else 1
+        size *= np.array(box.axes[axis], float)[places[axis]] ** power
+    requests = map(missing.request, runs[np.lexsort((signal, matrix))[:: -1 if largest else 1]])
+    return (request for request in requests if not experiment.why_skipped(request.point))
+
+
+def runs_of(grid: Grid, missing: Missing, label: str) -> NDArray[np.intp]:
+    """The indices of a solver's runs of missing seeds."""
+    points, solver = math.prod(grid.box.shape[1:]), grid.box.solvers.index(label)
+    return np.arange(*np.searchsorted(missing.cell, [solver * points, (solver + 1) * points]))

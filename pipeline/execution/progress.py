@@ -1,18 +1,16 @@
-"""Showing a run on standard error: a bar on a terminal, and plain lines anywhere else."""
+"""Showing a run on standard error: a bar on a terminal or in a notebook, and lines in a log."""
 
 import sys
-import threading
 import time
 from dataclasses import dataclass
-from types import TracebackType
 from typing import Self
 
-from sparsesweep.pipeline.execution.block import Report
+from sparsesweep.pipeline.execution.block import Failure, Names, Report
 from sparsesweep.pipeline.io.messages import duration, say
-from sparsesweep.pipeline.store.manifest import Manifest
 
-_LOG_SECONDS = 10.0
-_ERRORS_SHOWN = 20
+_LOG_SECONDS, _BAR_SECONDS = 10.0, 0.2
+_BAR_WIDTH = 20
+_TRIALS_NAMED = 20
 
 
 @dataclass
@@ -33,79 +31,89 @@ class Tally:
 
 
 class Progress:
-    """Counts the blocks as they end. Failures are shown at once, even if it is not `shown`."""
+    """Counts the blocks as they end. Trouble is shown at once, even if it is not `shown`."""
 
-    def __init__(self, manifest: Manifest, trials: int, *, shown: bool) -> None:
-        self.manifest, self.tally, self.workers = manifest, Tally(trials), 0
-        self._shown, self._errors, self._bar = shown, 0, None
-        self._lock, self._ended = threading.Lock(), threading.Event()
-        self._start = time.monotonic()
-        self._ticker = threading.Thread(target=self._tick, name="sparsesweep-progress", daemon=True)
+    def __init__(self, names: Names, *, shown: bool) -> None:
+        self.tally, self._names, self._shown = Tally(), names, shown
+        self._named, self._bar, self._drawn = 0, None, 0
+        self._in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+        self._start = self._last_shown = time.monotonic()
         if shown and sys.stderr.isatty():
             from rich import console, progress
 
             self._bar = progress.Progress(
-                progress.BarColumn(bar_width=20),
+                progress.BarColumn(bar_width=_BAR_WIDTH),
                 progress.TextColumn("{task.description}", markup=False),
                 console=console.Console(stderr=True),
                 transient=True,
                 redirect_stdout=False,
             )
-            self._task = self._bar.add_task(self._line(), total=trials)
+            self._task = self._bar.add_task("")
 
     def __enter__(self) -> Self:
         if self._bar:
             self._bar.start()
-        if self._shown:
-            self._ticker.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
-    ) -> None:
-        self._ended.set()
-        if self._shown:
-            self._ticker.join()
+    def __exit__(self, *_: object) -> None:
         if self._bar:
             self._bar.stop()
         tally, seconds = self.tally, time.monotonic() - self._start
         if self._shown:
             skipped = f", {tally.skipped:,} skipped as impossible" if tally.skipped else ""
             rate = f"{tally.done / seconds:,.0f} a second"
-            say(f"{tally.done:,} trials done in {duration(seconds)} ({rate}){skipped}")
+            self._say(f"{tally.done:,} trials done in {duration(seconds)} ({rate}){skipped}")
         if tally.failed:
             say(f"{tally.failed:,} trials failed: `status` lists them; the next run retries them")
-        self._shown, self._errors = False, _ERRORS_SHOWN + 1  # a block may still end after this
 
     def add(self, report: Report) -> None:
-        with self._lock:
-            tally = self.tally
-            tally.blocks += 1
-            tally.done += report.done
-            tally.skipped += report.skipped
-            tally.working += sum(report.seconds.values())
-            tally.computing += report.computing
-            for cell, error, seed, count in report.failures:
-                tally.failed += count
-                self._errors += 1
-                if self._errors <= _ERRORS_SHOWN:
-                    more = f" and {count - 1:,} more" if count > 1 else ""
-                    say(f"failed: {self.manifest.describe(cell)} seed={seed}{more}: {error}")
-                elif self._errors == _ERRORS_SHOWN + 1:
-                    say("further failures are counted and stored, but not shown")
+        tally = self.tally
+        tally.blocks += 1
+        tally.done += report.done
+        tally.skipped += report.skipped
+        tally.working += report.working
+        tally.computing += sum(report.computing.values())
+        for failure in report.failures:
+            self._fail(failure)
 
-    def _tick(self) -> None:
-        while not self._ended.wait(0.2 if self._bar else _LOG_SECONDS):
-            if self._bar:
-                self._bar.update(self._task, completed=self.tally.ended, description=self._line())
-            else:
-                say(f"{time.strftime('%H:%M:%S')} {self._line()}")
+    def _fail(self, failure: Failure) -> None:
+        self.tally.failed += len(failure.request.seeds)
+        self._named += 1
+        if self._named <= _TRIALS_NAMED:
+            self._say(f"failed: {self._names.about(failure.request, failure.error)}")
+        elif self._named == _TRIALS_NAMED + 1:
+            self._say("further failures are counted and stored, but not shown")
 
-    def _line(self) -> str:
+    def show(self, workers: int) -> None:
+        """Bring the display up to date, if that is due."""
+        pause = _BAR_SECONDS if self._bar or self._in_notebook else _LOG_SECONDS
+        if not self._shown or time.monotonic() < self._last_shown + pause:
+            return
+        self._last_shown, line = time.monotonic(), self._line(workers)
+        ended, planned = self.tally.ended, self.tally.planned
+        if self._bar:
+            self._bar.update(self._task, total=planned, completed=ended, description=line)
+        elif self._in_notebook:
+            bar = "━" * (_BAR_WIDTH * ended // planned)
+            self._redraw(f"{bar:╌<{_BAR_WIDTH}} {line}")
+        else:
+            say(f"{time.strftime('%H:%M:%S')} {line}")
+
+    def _redraw(self, line: str) -> None:
+        """A notebook is no terminal, but it obeys a carriage return."""
+        print(f"\r{line:{self._drawn}}", end="" if line else "\r", file=sys.stderr, flush=True)
+        self._drawn = len(line)
+
+    def _say(self, message: str) -> None:
+        if self._drawn:
+            self._redraw("")
+        say(message)
+
+    def _line(self, workers: int) -> str:
         tally = self.tally
         parts = [f"{tally.ended:,}/{tally.planned:,} trials"]
         if tally.ended:
             rate = tally.ended / (time.monotonic() - self._start)
             parts += [f"{rate:,.0f}/s", f"{duration((tally.planned - tally.ended) / rate)} left"]
         parts += [f"{tally.failed:,} failed"] * bool(tally.failed)
-        return ", ".join([*parts, f"{self.workers} worker{'s' * (self.workers != 1)}"])
+        return ", ".join([*parts, f"{workers} worker{'s' * (workers != 1)}"])

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
+from typing import Annotated
 
 import typer
 
@@ -33,8 +34,21 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:  # noqa: FBT001
+    if asked:
+        from importlib.metadata import version
+
+        print(f"sparsesweep {version('sparsesweep')}")
+        raise typer.Exit
+
+
 @app.callback()
-def sparsesweep() -> None:
+def sparsesweep(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """Find out when a sparse solver recovers the signal."""
 
 
