@@ -13,7 +13,7 @@ import numpy as np
 from sparsesweep.pipeline.execution.runner import Call, Watch
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request, Trials
-from sparsesweep.pipeline.store.writing import Writer
+from sparsesweep.pipeline.store.writer import Writer
 from sparsesweep.pipeline.trial import Experiment, run_trials
 
 

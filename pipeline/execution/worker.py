@@ -23,7 +23,7 @@ from sparsesweep.pipeline.execution.trust import Verdict, compare
 from sparsesweep.pipeline.io.messages import duration
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request, Trials
-from sparsesweep.pipeline.store.writing import Writer
+from sparsesweep.pipeline.store.writer import Writer
 from sparsesweep.pipeline.trial import Experiment
 
 #: Seconds that the calls under way get to end in, once the run is stopped.
