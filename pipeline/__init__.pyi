@@ -4,6 +4,9 @@ from .analysis.quantiles import quantiles as quantiles
 from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
 from .analysis.thresholds import threshold as threshold
+from .api import forecast as forecast
+from .api import repair as repair
+from .api import run as run
 from .diagnostics.coherence import coherence as coherence
 from .diagnostics.coherence import omp_guarantee as omp_guarantee
 from .diagnostics.diagnosis import diagnose as diagnose
@@ -11,13 +14,12 @@ from .diagnostics.leakage import gamma as gamma
 from .diagnostics.null_space import null_space_constant as null_space_constant
 from .diagnostics.null_space import null_space_property as null_space_property
 from .diagnostics.restricted import restricted_spectrum as restricted_spectrum
+from .execution.replay import replay as replay
 from .io.matrix import read_matrix as read_matrix
-from .replaying import replay as replay
 from .spec.spec import Spec as Spec
 from .spec.spec import load_spec as load_spec
+from .store.damage import verify as verify
 from .store.dataset import open_sweep as open_sweep
+from .store.store import drop as drop
 from .store.survey import read_failures as read_failures
 from .store.survey import survey as survey
-from .sweeping import run as run
-from .verifying import repair as repair
-from .verifying import verify as verify

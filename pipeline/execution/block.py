@@ -126,5 +126,7 @@ class Names(NamedTuple):
             command = f"replay({self.store!r}, spec, {keywords})"
         else:
             options = [word for k, value in where.items() for word in ("--where", f"{k}={value}")]
-            command = shlex.join(["sparsesweep", "replay", self.store, "--spec", self.spec, *options])
+            command = shlex.join(
+                ["sparsesweep", "replay", self.store, "--spec", self.spec, *options]
+            )
         return f"{name} seed={seeds[0]}{more}: {news}\n  {command}"

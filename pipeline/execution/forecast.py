@@ -134,13 +134,13 @@ def _time(requests: list[Request], experiment: Experiment, watch: Watch) -> floa
     timer, deadline = Timer(watch), math.inf
     measured = modelled = 0.0
 
-    def in_time(request: int, seed: int, role: str | None) -> bool:
+    def in_time(_: int, seed: int, role: str | None) -> bool:
         nonlocal deadline
         if role:
             deadline = min(deadline, time.perf_counter() + 2 * _ENTRY_SECONDS)
-        return timer(request, seed, role) and not (role and time.perf_counter() > deadline)
+        return timer(k, seed, role) and not (role and time.perf_counter() > deadline)
 
-    for timer.request, request in enumerate(requests):
+    for k, request in enumerate(requests):  # noqa: B007
         # The first round compiles, and draws a fixed matrix.
         for round_, seeds in enumerate([1, 1, 8, 128, 1024]):
             start = time.perf_counter()

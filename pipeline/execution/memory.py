@@ -14,7 +14,7 @@ from sparsesweep.pipeline.io.messages import size_text
 from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.pipeline.trial import Experiment
 
-_CGROUPS = Path("/sys/fs/cgroup")
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 #: Copies of its matrix that a trial may hold at once: with built-in code, and with the user's.
 _COPIES = {False: 2, True: 4}
 
@@ -37,9 +37,9 @@ def local_memory() -> Memory:
     return Memory(*map(min, zip(*limits, strict=True)))
 
 
-def _cgroup_limits(groups: Path = Path("/proc/self/cgroup")) -> Iterator[int]:
+def _cgroup_limits() -> Iterator[int]:
     """Those of this process's control group, and of every group above it."""
-    for line in groups.read_text().splitlines() if groups.exists() else ():
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
         _, controllers, path = line.split(":", 2)
         if controllers in ("", "memory"):  # versions 2 and 1
             name = "memory.limit_in_bytes" if controllers else "memory.max"

@@ -181,8 +181,7 @@ one_blas_thread = _OneBlasThread()
 
 
 def _do(work: Work, experiment: Experiment, watch: Watch) -> Any:
-    if experiment.plugins:
-        experiment.load()  # before BLAS is limited, and before any call is timed
+    experiment.load()  # before BLAS is limited, and before any call is timed
     with one_blas_thread:
         result = work(experiment, watch)
     watch.clear()

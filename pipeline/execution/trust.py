@@ -8,7 +8,7 @@ import itertools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -62,7 +62,6 @@ def inquiries(store: Store, labels: Iterable[str], first: dict[str, Request]) ->
             found.append(_comparing(group, samples, _SECONDS / len(entries)))
         elif not any(inquiry.labels[0] in group for inquiry in found):
             for request in [first[label] for label in group if label in first][:1]:
-                request = request._replace(seeds=range(1), variables=None)
                 found.append(Inquiry(group, [request], partial(first_look, request), stored=False))
     return found
 
@@ -83,23 +82,15 @@ def compare(
     samples: list[Sample], experiment: Experiment, watch: Watch, seconds: float = 0.0
 ) -> Verdict:
     """Recompute the first sample, and as many more as take `seconds`."""
-    timer, deadline = Timer(watch), math.inf
-    for timer.request, sample in enumerate(samples):
-        start = time.perf_counter()
-        if difference := disagreement(experiment, [sample], timer):
-            request = sample[0]
-            if not experiment.runs_users_code(request.solver):
-                return Verdict([], 0.0, difference=difference)
-            # A solver's own randomness may show only on some trials.
-            repeatable = first_samples(experiment, request.point, request.solver, timer)[1]
-            (again,) = run_trials(experiment, [request], timer)
-            repeatable &= not disagreement(experiment, [(request, again)], timer)
-            return Verdict([], timer.seconds(), repeatable, difference)
-        now = time.perf_counter()
-        deadline = min(deadline, now + seconds)  # the first trial also loads the kernels
-        if now + (now - start if timer.request else timer.seconds()) >= deadline:
-            break
-    return Verdict(samples[:1], timer.seconds())
+    timer = Timer(watch)
+    if not (difference := disagreement(experiment, samples, timer, seconds)):
+        return Verdict(samples[:1], timer.seconds())
+    request, repeatable = samples[k := timer.request][0], True
+    if experiment.grid.solvers[request.solver].call:
+        # A solver's own randomness may show only on some trials.
+        (again,) = run_trials(experiment, [request], timer.on(k))
+        repeatable = not disagreement(experiment, [(request, again)], timer.on(k), math.inf)
+    return Verdict([], timer.seconds(), repeatable, difference)
 
 
 class Timer:
@@ -111,9 +102,14 @@ class Timer:
         self._role: str | None = None
         self._since = 0.0
 
-    def __call__(self, _: int, seed: int, role: str | None) -> bool:
+    def __call__(self, request: int, seed: int, role: str | None) -> bool:
+        self.request = request
         self._note(role)
-        return self._watch(self.request, seed, role)
+        return self._watch(request, seed, role)
+
+    def on(self, request: int) -> Callable[[int, int, str | None], bool]:
+        """The same watch, for work on that one request."""
+        return lambda _, seed, role: self(request, seed, role)
 
     def seconds(self) -> float:
         self._note(None)

@@ -117,7 +117,9 @@ class Worker:
             if samples := (self.run.samples or {}).get(entry):
                 requests, work = [request for request, _ in samples], partial(compare, samples)
                 try:
-                    verdict: Verdict = self._do(runner, work, requests, timeout and 10 * timeout, patience)
+                    verdict: Verdict = self._do(
+                        runner, work, requests, timeout and 10 * timeout, patience
+                    )
                 except CrashError as crash:
                     raise CrashError(f"{crash}, on a trial that it had computed before") from None
                 if verdict.difference and verdict.repeatable:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import multiprocessing
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -56,9 +57,22 @@ def command_line(arguments, config):
         main()
 
 
+def impatient_run(spec, store):
+    """A run that names a slow call sooner than a user's would."""
+    with mock.patch("sparsesweep.pipeline.execution.worker.SLOW_SECONDS", 0.5):
+        command_line(["run", str(spec), "--store", str(store)], {})
+
+
+def limited_run(spec, store, spare):
+    """A run on four workers, in a process that may map only `spare` more bytes."""
+    most = psutil.Process().memory_info().vms + spare
+    resource.setrlimit(resource.RLIMIT_AS, (most, most))
+    command_line(["run", str(spec), "--store", str(store), "--workers", "4"], {})
+
+
 def worker(address, fault):
     if fault == "other version":
-        sys.modules["sparsesweep.pipeline.execution.job"].code_fingerprint = lambda: "0ther"
+        sys.modules["sparsesweep.pipeline.execution.remote"].code_fingerprint = lambda: "0ther"
     elif fault == "no sparsesweep":
         sys.modules.update(dict.fromkeys(name for name in sys.modules if "sparsesweep" in name))
     elif fault == "own disk":

@@ -2,9 +2,9 @@
 
 import tempfile
 
+import sparsesweep.pipeline.api
 import sparsesweep.pipeline.cluster.existing
 import sparsesweep.pipeline.cluster.processes
-import sparsesweep.pipeline.api
 import sparsesweep.pipeline.execution.remote
 import sparsesweep.workflows.cli.main  # noqa: F401
 from faults.bench import SCRIPTED, Bench

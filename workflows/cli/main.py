@@ -34,7 +34,7 @@ app = typer.Typer(
 )
 
 
-def _show_version(asked: bool) -> None:  # noqa: FBT001
+def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
