@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from sparsesweep.pipeline.execution.driver import Resources, describe_run, drive
+from sparsesweep.pipeline.execution.driver import describe_run, drive
 from sparsesweep.pipeline.execution.forecast import Forecast, forecast_run
+from sparsesweep.pipeline.execution.local import Resources
 from sparsesweep.pipeline.execution.progress import Tally
 from sparsesweep.pipeline.spec.spec import SpecLike, load_spec
 from sparsesweep.pipeline.store.damage import Damage

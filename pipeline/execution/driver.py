@@ -2,44 +2,23 @@
 
 import contextlib
 import queue
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Protocol
 
-from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.execution.block import Block, Names, Report
-from sparsesweep.pipeline.execution.checks import Sample
-from sparsesweep.pipeline.execution.local import LocalScheduler
+from sparsesweep.pipeline.execution.local import LocalScheduler, Resources
 from sparsesweep.pipeline.execution.memory import local_memory, require_memory
 from sparsesweep.pipeline.execution.plan import Plan, by_size
 from sparsesweep.pipeline.execution.progress import Progress, Tally
-from sparsesweep.pipeline.execution.runner import CrashError
-from sparsesweep.pipeline.execution.trust import Inquiry, Verdict, inquiries
-from sparsesweep.pipeline.execution.worker import Run, Worker
+from sparsesweep.pipeline.execution.trust import establish
+from sparsesweep.pipeline.execution.worker import Run
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.spec.spec import Spec
 from sparsesweep.pipeline.store.store import Store
 from sparsesweep.pipeline.store.survey import Missing
 from sparsesweep.pipeline.trial import Experiment
-
-#: With nothing stored to protect, a run does not wait longer than this for one call of its check.
-_FIRST_LOOK_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What to compute on."""
-
-    #: Gives a Client. It is entered only if there is work to do. None is for this machine.
-    connect: Callable[[], AbstractContextManager[Any]] | None = None
-    workers: int | None = None  #: on this machine; by default, one for each core
-    progress: bool = True
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise InputError(f"workers must be at least 1, not {self.workers}")
 
 
 class Scheduler(Protocol):
@@ -68,13 +47,12 @@ def describe_run(store: Store, spec: Spec | None, spec_file: str | None) -> Run:
 
 
 def check_sizes(experiment: Experiment, missing: Missing, *, local: bool) -> dict[str, Request]:
-    """Refuse a problem that is past a limit. Return each solver's smallest."""
+    """Refuse a problem that cannot fit in memory. Return each solver's smallest."""
     smallest = {}
     for label in missing.labels:
         if largest := next(by_size(experiment, missing, label, largest=True), None):
             if local:
                 require_memory(experiment, largest.point, local_memory().most, "this machine")
-            experiment.seconds(largest.point, label)  # a solver's own limit
             smallest[label] = next(by_size(experiment, missing, label, largest=False))
     return smallest
 
@@ -90,8 +68,8 @@ def drive(
     with contextlib.ExitStack() as stack:
         for plugin in experiment.plugins.values():
             stack.callback(plugin.note_state)
-        local = stack.enter_context(LocalScheduler(run, resources.workers))
-        samples, calls = _check(store, local, inquiries(store, labels, first))
+        local = stack.enter_context(LocalScheduler(run, resources))
+        trust = establish(store, labels, first, local)
         missing = store.commit(missing)
         if resources.progress:
             stored = max(0, store.grid.box.trials - missing.trials)
@@ -99,7 +77,7 @@ def drive(
         if not missing.trials and not store.fold():
             return Tally()
         writer = store.writer()
-        run = local.worker.run = replace(run, writer=writer, samples=samples)
+        run = local.worker.run = replace(run, writer=writer, checks=trust.checks)
         scheduler: Scheduler = local
         if resources.connect:
             from sparsesweep.pipeline.execution.remote import RemoteScheduler
@@ -111,7 +89,8 @@ def drive(
             missing = missing if missing.trials else store.missing(failed=False)
             while missing.trials:
                 progress.tally.planned += missing.trials
-                compute(Plan(experiment, missing, writer.stride, calls), scheduler, store, progress)
+                plan = Plan(experiment, missing, writer.stride, trust.call_seconds)
+                compute(plan, scheduler, store, progress)
                 if not store.fold():  # which may find damage that a quick look cannot
                     break
                 missing = store.missing(failed=False)
@@ -141,37 +120,3 @@ def _arrivals(ended: queue.SimpleQueue[Any]) -> Iterator[Any]:
         yield ended.get(timeout=0.2)
         for _ in range(ended.qsize()):
             yield ended.get()
-
-
-def _check(
-    store: Store, local: LocalScheduler, asked: list[Inquiry]
-) -> tuple[dict[str, list[Sample]], dict[str, float]]:
-    """Refuse a solver whose results have changed. Give each entry's samples and call time."""
-    samples, calls = {}, {}
-    futures = [local.call(_inquire, local.worker, inquiry) for inquiry in asked]
-    for inquiry, future in zip(asked, futures, strict=True):
-        if (verdict := future.result()) is None:
-            continue
-        entry = store.grid.solvers[inquiry.labels[0]].entry
-        if verdict.difference and (verdict.repeatable or inquiry.strict):
-            raise store.refusal(inquiry.labels[0] if inquiry.strict else entry, verdict.difference)
-        if not verdict.repeatable:
-            say(f"{entry} gives different answers to one problem, so its results cannot be checked")
-            for label in inquiry.labels:
-                store.mark_unrepeatable(label)
-        samples[entry], calls[entry] = verdict.samples, verdict.call_seconds
-    return samples, calls
-
-
-def _inquire(worker: Worker, inquiry: Inquiry) -> Verdict | None:
-    """None if the check cannot be made here. The run itself names a trial that crashes or hangs."""
-    experiment, timeout = worker.run.experiment, worker.run.timeout
-    points, most = [request.point for request in inquiry.requests], local_memory().most
-    if 8 * max(map(experiment.matrix_entries, points)) > most:  # a cluster's workers may have more
-        return None
-    limit = timeout and 10 * timeout if inquiry.stored else timeout or _FIRST_LOOK_SECONDS
-    try:
-        verdict: Verdict = worker.check(inquiry.work, inquiry.requests, limit)
-    except CrashError as crash:
-        return Verdict([], 0.0, difference=str(crash)) if inquiry.stored else None
-    return verdict

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.pipeline.execution.driver import Resources, check_sizes
-from sparsesweep.pipeline.execution.local import LocalScheduler
+from sparsesweep.pipeline.execution.driver import check_sizes
+from sparsesweep.pipeline.execution.local import LocalScheduler, Resources
 from sparsesweep.pipeline.execution.memory import bytes_needed
 from sparsesweep.pipeline.execution.plan import BLOCK_SECONDS, REQUEST_SECONDS, by_size, runs_of
 from sparsesweep.pipeline.execution.runner import CrashError, Watch
 from sparsesweep.pipeline.execution.trust import Timer
-from sparsesweep.pipeline.execution.worker import Run, Worker
+from sparsesweep.pipeline.execution.worker import Check, Run, Worker
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.store.store import Store
@@ -63,7 +63,7 @@ def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
         if largest := next(by_size(experiment, missing, label, largest=True), None):
             users_code = experiment.runs_users_code(label)
             memory = max(memory, bytes_needed(experiment, largest.point, users_code=users_code))
-    with LocalScheduler(run, resources.workers) as local:
+    with LocalScheduler(run, resources) as local:
         futures = {k: local.call(_speed, local.worker, v) for k, v in samples.items() if v}
         speeds = {entry: future.result() for entry, future in futures.items()}
     seconds = sum(modelled[entry] * speed.factor for entry, speed in speeds.items())
@@ -109,7 +109,7 @@ def _speed(worker: Worker, samples: list[Request]) -> _Speed:
     if not chosen:
         return _Speed(1.0)
     try:
-        return _Speed(worker.check(partial(_time, chosen), chosen, _CALL_SECONDS))
+        return _Speed(worker.check(Check(chosen, partial(_time, chosen)), _CALL_SECONDS))
     except CrashError as crash:
         seconds = _CALL_SECONDS * experiment.grid.level_count if crash.timed_out else 0.0
         return _Speed(seconds / _model(experiment, chosen[0]), at_least=True)

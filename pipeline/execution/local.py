@@ -4,6 +4,8 @@ import pickle
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, Self
 
 import dask.config
@@ -27,28 +29,49 @@ def _synchronous() -> bool:
     return dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded")
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What to compute on."""
+
+    #: Gives a Client. It is entered only if there is work to do. None is for this machine.
+    connect: Callable[[], AbstractContextManager[Any]] | None = None
+    workers: int | None = None  #: on this machine; by default, one for each core
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"workers must be at least 1, not {self.workers}")
+
+
 class LocalScheduler:
-    def __init__(self, run: Run, workers: int | None) -> None:
+    def __init__(self, run: Run, resources: Resources) -> None:
         """Asking for one worker keeps everything in this process."""
-        isolates = workers != 1 if workers else not _synchronous()
-        if run.timeout and not isolates:
-            raise InputError(
-                "timeout needs a process that can be killed, but one worker keeps everything in "
-                "this one; remove timeout, or --workers 1"
-            )
-        try:
-            if isolates and run.experiment.plugins:
-                pickle.dumps(run.experiment)
-        except InputError as error:
-            if run.timeout:
-                raise InputError(f"timeout needs a process of its own, but {error}") from None
-            say(f"working on one core, since {error}")
-            isolates = False
-        self.threads = (workers or default_workers()) if isolates else 1
-        #: Blocks submitted at once: no thread waits while the driver is busy.
-        self.window = 2 * self.threads
-        self.worker = Worker(run, self.threads, local_memory().free, say, isolates=isolates)
+        self._has_cluster, workers = bool(resources.connect), resources.workers
+        self.threads = workers or default_workers()
+        self.worker = Worker(run, self.threads, local_memory().free, say)
         self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="sparsesweep")
+        if not self._has_cluster and (workers == 1 if workers else _synchronous()):
+            self.keep_in_process("one worker was asked for", asked=True)
+        elif run.experiment.plugins:
+            try:
+                pickle.dumps(run.experiment)
+            except InputError as error:
+                self.keep_in_process(str(error))
+
+    @property
+    def window(self) -> int:
+        """No thread should wait while the driver is busy."""
+        return 2 * self.threads if self.threads > 1 or self.worker.isolates else 1
+
+    def keep_in_process(self, reason: str, *, asked: bool = False) -> None:
+        """Start no child from now on, unless the run cannot do without."""
+        if self._has_cluster:
+            raise InputError(reason)
+        if self.worker.run.timeout:
+            raise InputError(f"timeout needs a process that can be killed, but {reason}")
+        if not asked:
+            say(f"working on one core, since {reason}")
+        self.threads, self.worker.isolates = 1, False
 
     def __enter__(self) -> Self:
         return self

@@ -186,7 +186,6 @@ def _join(name: str) -> Worker | None:
                 dask_worker.state.nthreads,
                 min(limit, local_memory().free),
                 partial(dask_worker.log_event, name),
-                isolates=True,
             )
         _last_used[key] = time.monotonic()
         return _workers.get(key)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.selection import select
 from sparsesweep.pipeline.execution.checks import difference
+from sparsesweep.pipeline.execution.runner import one_blas_thread
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.plain import Trial
 from sparsesweep.pipeline.model.status import Status
@@ -49,7 +50,7 @@ def replay(
         experiment = experiment.but(variables=kept, metrics={})
     if reason := experiment.why_skipped(point):
         raise InputError(f"there is no problem at this grid point: {reason}")
-    with one_blas_thread():
+    with one_blas_thread:
         problem = {
             name: array.copy() for name, array in draw_problem(experiment, point, seed).items()
         }

@@ -10,16 +10,14 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.execution.block import Block, Names, Report, run_block, split_off
-from sparsesweep.pipeline.execution.checks import Sample
 from sparsesweep.pipeline.execution.memory import bytes_needed
 from sparsesweep.pipeline.execution.runner import Call, CrashError, Runner, Work
-from sparsesweep.pipeline.execution.trust import Verdict, compare
 from sparsesweep.pipeline.io.messages import duration
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request, Trials
@@ -28,11 +26,18 @@ from sparsesweep.pipeline.trial import Experiment
 
 #: Seconds that the calls under way get to end in, once the run is stopped.
 GRACE = 2.0
-#: A call is named once it has taken this many seconds, and `_SLOW_FACTOR` times as long as its peers.
+#: A call is named after this many seconds, if that is `_SLOW_FACTOR` times as long as its peers.
 SLOW_SECONDS = 5.0
 _SLOW_FACTOR = 20
 #: Seconds to wait for a busy child before starting another, which takes longer.
 _CHILD_WAIT = 0.25
+
+
+class Check(NamedTuple):
+    """Work that stores nothing."""
+
+    requests: list[Request]  #: those that it announces to its watch
+    work: Work
 
 
 @dataclass(frozen=True)
@@ -43,19 +48,17 @@ class Run:
     names: Names
     timeout: float | None
     writer: Writer | None = None  #: None until the store has been prepared
-    #: By entry: trials that a process must reproduce before it computes that solver.
-    samples: dict[str, list[Sample]] | None = None
+    #: By entry: what a process must pass before it computes that solver.
+    checks: dict[str, Check] = field(default_factory=dict)
 
 
 class Worker:
     """Does the work of `threads` threads, within `memory` bytes."""
 
-    def __init__(
-        self, run: Run, threads: int, memory: float, say: Callable[[str], None], *, isolates: bool
-    ) -> None:
-        """Unless it `isolates`, everything runs in this process."""
+    def __init__(self, run: Run, threads: int, memory: float, say: Callable[[str], None]) -> None:
         self.run, self.threads, self.memory = run, threads, memory
-        self._say, self._isolates = say, isolates
+        self.isolates = True  #: if not, everything runs in this process
+        self._say = say
         self._changed = threading.Condition()
         self._idle: dict[bool, list[Runner]] = {False: [], True: []}  # by `isolated`
         self._busy: list[Runner] = []
@@ -71,7 +74,9 @@ class Worker:
         """Compute and store a block."""
         with self._changed:
             crowded = any(not runner.isolated for runner in self._busy)
-        isolated = block.isolated or (crowded and block.interpreted * self.threads > 0.5)
+        # Threads that queue for the interpreter lose time, and would spoil the metric `seconds`.
+        timed = self.threads > 1 and "seconds" in self.run.experiment.grid.variables
+        isolated = block.isolated or timed or (crowded and block.interpreted * self.threads > 0.5)
         try:
             return self._compute(block, isolated=isolated)
         except CrashError as crash:
@@ -79,12 +84,12 @@ class Worker:
         except InterruptedError:
             return Report(left=block.requests)
 
-    def check(self, work: Work, requests: Sequence[Request], timeout: float | None) -> Any:
-        """The result of `work`, which computes `requests` and stores nothing."""
-        experiment = self.run.experiment
-        isolated = experiment.runs_users_code(requests[0].solver)
-        memory = max(bytes_needed(experiment, r.point, users_code=isolated) for r in requests)
-        with self._runner(memory, None, isolated=isolated) as runner:
+    def check(self, check: Check, timeout: float | None, *, in_process: bool = False) -> Any:
+        """The result of a check. The process that makes it needs no other for that solver."""
+        experiment, (requests, work) = self.run.experiment, check
+        users_code = experiment.runs_users_code(requests[0].solver)
+        memory = max(bytes_needed(experiment, r.point, users_code=users_code) for r in requests)
+        with self._runner(memory, None, isolated=users_code and not in_process) as runner:
             result = self._do(runner, work, requests, timeout, 2 * SLOW_SECONDS)
             self._checked_by(runner).add(experiment.grid.solvers[requests[0].solver].entry)
             return result
@@ -114,20 +119,11 @@ class Worker:
         """See that a runner's process gives the run's results for `solvers`."""
         checked, timeout = self._checked_by(runner), self.run.timeout
         for entry in {self.run.experiment.grid.solvers[k].entry for k in solvers} - checked:
-            if samples := (self.run.samples or {}).get(entry):
-                requests, work = [request for request, _ in samples], partial(compare, samples)
+            if check := self.run.checks.get(entry):
                 try:
-                    verdict: Verdict = self._do(
-                        runner, work, requests, timeout and 10 * timeout, patience
-                    )
+                    self._do(runner, check.work, check.requests, timeout and 10 * timeout, patience)
                 except CrashError as crash:
-                    raise CrashError(f"{crash}, on a trial that it had computed before") from None
-                if verdict.difference and verdict.repeatable:
-                    raise InputError(
-                        f"{entry} gives other results in a process on {socket.gethostname()} than "
-                        f"in this run's check: {verdict.difference}. It may read a file, use a "
-                        "package, or draw numbers on import, that differ there"
-                    )
+                    raise CrashError(f"{crash}, on a trial that was computed before") from None
             checked.add(entry)
 
     def _recover(self, block: Block, crash: CrashError) -> Report:
@@ -192,7 +188,7 @@ class Worker:
     @contextlib.contextmanager
     def _runner(self, memory: int, matrix: Hashable, *, isolated: bool) -> Iterator[Runner]:
         """A runner, once there is `memory` to spare. One that meets an exception is closed."""
-        isolated &= self._isolates
+        isolated &= self.isolates
         hold = (object() if isolated or matrix is None else matrix), memory
         with self._changed:
             self._changed.wait_for(lambda: self._has_stopped() or self._fits(hold))

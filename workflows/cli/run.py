@@ -9,8 +9,8 @@ from sparsesweep.common.errors import InputError
 from sparsesweep.workflows.cli.options import Cluster, ClusterFile, Workers, path_argument
 
 if TYPE_CHECKING:
-    from sparsesweep.pipeline.execution.driver import Resources
     from sparsesweep.pipeline.execution.forecast import Forecast
+    from sparsesweep.pipeline.execution.local import Resources
 
 
 def run(
@@ -51,7 +51,7 @@ def run(
 
 def where_to_run(cluster: str | None, file: Path | None, workers: int | None) -> "Resources":
     """The options' meaning. A bad profile is refused here, before anything is written."""
-    from sparsesweep.pipeline.execution.driver import Resources
+    from sparsesweep.pipeline.execution.local import Resources
 
     if cluster is None and file is None:
         return Resources(workers=workers)
