@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from unittest import mock
 
+import numpy as np
 import psutil
 from distributed import Client
 from ruamel.yaml import YAML
@@ -14,15 +15,27 @@ from ruamel.yaml import YAML
 from benchmarks.harness import PROGRAM, Row, seconds
 from benchmarks.jobs.sweeps import CORES, MILLION, Scratch
 from sparsesweep.pipeline import load_spec
+from sparsesweep.pipeline.api import sweep
 from sparsesweep.pipeline.cluster.connect import connect
 from sparsesweep.pipeline.execution import plan
-from sparsesweep.pipeline.execution.driver import Where, drive, manifest_for, plan_for
+from sparsesweep.pipeline.execution.driver import describe_run
+from sparsesweep.pipeline.execution.local import Resources
 from sparsesweep.pipeline.execution.progress import Tally
-from sparsesweep.pipeline.store.folder import open_folder
+from sparsesweep.pipeline.store.store import Store
 
 S_HAT = MILLION | {"metrics": ["s_hat"]}
 MANY_POINTS = {"epsilon": {"start": 0.001, "stop": 1, "num": 1000}}
 WORKERS = 1000
+SLEEPER = """
+import os, pathlib, time
+
+def solve(A, y, s):
+    start = time.time()
+    time.sleep(0.5)
+    with pathlib.Path(__file__).with_name("calls").open("a") as log:
+        print(os.getpid(), start, time.time(), file=log)
+    return A[0]
+"""
 
 
 def start_rows(scratch: Scratch, shape: str, spec: dict) -> Iterator[Row]:
@@ -52,33 +65,47 @@ def finished_row(scratch: Scratch, shape: str, spec: dict) -> Row:
 
 def on_cluster(scratch: Scratch, client: Client, spec: dict) -> tuple[float, float, Tally]:
     """The wall time, the CPU time of the driver and its scheduler, and the tally."""
-    store, resolved = open_folder(scratch.clear()), load_spec(spec)
-    where, start = (
-        Where(lambda: contextlib.nullcontext(client), progress=False),
-        time.process_time(),
-    )
-    took, (_, tally) = seconds(lambda: drive(resolved, store, where))
+    store, resolved = scratch.clear(), load_spec(spec)
+    resources = Resources(lambda: contextlib.nullcontext(client), progress=False)
+    start = time.process_time()
+    took, (_, tally) = seconds(lambda: sweep(resolved, store, resources))
     return took, time.process_time() - start, tally
 
 
 def feeding_rows(scratch: Scratch, client: Client) -> Iterator[Row]:
-    """The driver's cost is one for each block, and one for each chunk that a block names."""
-    tiny = S_HAT | {"seeds": 10, "seeds_per_chunk": 1}
+    """The driver's cost is one for each block, and one for each request in a block."""
     with mock.patch.multiple(plan, BLOCK_SECONDS=1e-9, SECONDS_A_WORKER=0):
-        _, cpu, tally = on_cluster(scratch, client, tiny)
+        _, cpu, tally = on_cluster(scratch, client, S_HAT | {"seeds": 10})
     assert tally.blocks == 1000
     a_block = cpu / tally.blocks
     job = f"driver and scheduler, for a block (feeds {1 / a_block:,.0f} workers with 1 s blocks)"
     yield Row(job, a_block, "s", plan.SECONDS_A_WORKER)
 
-    spec, store = load_spec(S_HAT | {"seeds": 10**6}), open_folder(scratch.clear())
-    huge = plan_for(store, manifest_for(spec, store)[1], [spec.grid.extent])
-    a_chunk = seconds(lambda: list(iter(lambda: huge.take(WORKERS), [])))[0] / huge.cells
     _, _, tally = on_cluster(scratch, client, S_HAT)
-    chunks_a_second = WORKERS * tally.done / huge.manifest.seeds_per_chunk / tally.working
-    load = a_block / plan.SECONDS_A_WORKER + a_chunk * chunks_a_second
+    spec = load_spec(S_HAT | {"seeds": 10**6})
+    store = Store(scratch.clear(), spec)
+    huge = plan.Plan(describe_run(store, spec, None).experiment, store.missing(), 1, {})
+    cutting = seconds(lambda: list(iter(lambda: huge.take(WORKERS), None)))[0]
+    working = spec.grid.box.trials * tally.working / tally.done
+    load = a_block / plan.SECONDS_A_WORKER + cutting / (working / WORKERS)
     job = f"from that, the load on the driver's core with {WORKERS:,} workers and longer blocks"
     yield Row(job, 100 * load, "%", 100)
+
+
+def sleepers_row(scratch: Scratch, workers: int, *options: str) -> Row:
+    """From when the last process makes its first call, until the last call ends."""
+    log = scratch.spec.with_name("calls")
+    log.write_text("")
+    scratch.spec.with_name("sleeper.py").write_text(SLEEPER)
+    spec = {"design": "gaussian", "n": 20, "d": 10, "s_star": 2, "s": 2, "seeds": 100 * workers}
+    scratch.command(spec | {"solvers": [{"call": "sleeper.py:solve"}]}, *options)
+    pids, starts, ends = np.loadtxt(log, unpack=True)
+    _, firsts = np.unique(pids, return_index=True)
+    assert len(firsts) == workers
+    since = starts[firsts].max()
+    busy = np.sum(ends.clip(since) - starts.clip(since)) / (workers * (ends.max() - since))
+    job = f"idle time of {workers} processes on a plug-in that sleeps 0.5 s, `{' '.join(options)}`"
+    return Row(job, 100 * (1 - busy), "%", 10)
 
 
 def rows() -> Iterator[Row]:
@@ -90,6 +117,7 @@ def rows() -> Iterator[Row]:
         yield from start_rows(scratch, "100,000 points", wide)
         yield finished_row(scratch, "100 points", S_HAT)
         yield finished_row(scratch, "2,000 points", S_HAT | MANY_POINTS | {"seeds": 500})
+        yield sleepers_row(scratch, 32, "--workers", "32")
         with connect("processes") as client:
             client.wait_for_workers(CORES)
             spec = MILLION | {"seeds": 2000}

@@ -20,9 +20,8 @@ from sklearn.linear_model import orthogonal_mp, orthogonal_mp_gram
 from benchmarks.harness import PROGRAM, Row, command, race, seconds
 from benchmarks.peers import spams
 from sparsesweep.pipeline import load_spec, open_sweep, replay, run
-from sparsesweep.pipeline.execution.driver import Where, drive
-from sparsesweep.pipeline.execution.local import default_workers
-from sparsesweep.pipeline.store.folder import open_folder
+from sparsesweep.pipeline.api import sweep
+from sparsesweep.pipeline.execution.local import Resources, default_workers
 
 CORES = default_workers()
 MILLION = {
@@ -59,10 +58,9 @@ class Scratch:
         return command("run", self.spec, *options, env=env)
 
     def tally(self, spec: dict, workers: int) -> tuple:
-        store, resolved = open_folder(self.clear()), load_spec(spec)
-        took, (_, tally) = seconds(
-            lambda: drive(resolved, store, Where(workers=workers, progress=False))
-        )
+        store, resolved = self.clear(), load_spec(spec)
+        resources = Resources(workers=workers, progress=False)
+        took, (_, tally) = seconds(lambda: sweep(resolved, store, resources))
         return took, tally
 
 
@@ -92,14 +90,14 @@ def xyzpy_seconds(scratch: Scratch, problems: dict, ours: np.ndarray) -> float:
     runner = xyzpy.Runner(sklearn_metrics, names, var_dims=dims, resources={"problems": problems})
     combos = {"epsilon": list(problems), "sigma2": [1.0], "seed": range(2000)}
 
-    def sweep(combos: dict) -> np.ndarray:
+    def run_combos(combos: dict) -> np.ndarray:
         ds = runner.run_combos(combos, num_workers=CORES, verbosity=0)
         ds.to_netcdf(scratch.store.with_suffix(".nc"), engine="h5netcdf")
         return ds.s_hat.values
 
     with mock.patch.dict(os.environ, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"):
-        sweep(combos | {"seed": range(20)})  # starts its workers, with a core each
-    took, theirs = seconds(lambda: sweep(combos))
+        run_combos(combos | {"seed": range(20)})  # starts its workers, with a core each
+    took, theirs = seconds(lambda: run_combos(combos))
     get_reusable_executor().shutdown()  # joblib would take these workers for its own, and fail
     assert abs(theirs.mean() - ours.mean()) < 5 * ours.std() * np.sqrt(2 / theirs.size)
     return took / theirs.size
@@ -189,6 +187,10 @@ def waiting_rows(scratch: Scratch) -> Iterator[Row]:
     env = os.environ | {"NUMBA_CACHE_DIR": str(scratch.spec.with_name("kernels"))}
     yield Row("a first ten-trial sweep, compiling", scratch.command(ten, env=env)[0], "s", 20)
     yield Row("a ten-trial sweep, once compiled", scratch.command(ten, env=env)[0], "s", 3)
+    large = {"design": "dct", "n": 4096, "d": 16384, "s_star": 100, "seeds": 10, "s": "s_star"}
+    large |= {"solvers": ["omp"]}
+    took = min(scratch.command(large, "--dry-run")[0] for _ in range(2))
+    yield Row("`run --dry-run`, `dct`, 4096×16384", took, "s", 5)
 
 
 def rows() -> Iterator[Row]:

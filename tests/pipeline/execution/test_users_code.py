@@ -129,6 +129,15 @@ def test_a_script_needs_no_guard_and_its_plug_ins_run_as_they_would_in_it(tmp_pa
     assert not set(alone) & set(apart)
 
 
+def test_a_function_that_relies_on_its_script_stays_in_it(tmp_path, capsys):
+    solver = {"label": "f", "call": lambda A, y, s: A[0] / np.get_printoptions()["precision"]}
+    with np.printoptions(precision=3):
+        two = run(SPEC | {"solvers": [solver]}, tmp_path / "two", workers=2, progress=False)
+        one = run(SPEC | {"solvers": [solver]}, tmp_path / "one", workers=1, progress=False)
+    assert "gives other results in a new process" in capsys.readouterr().err
+    xr.testing.assert_equal(one, two)
+
+
 def test_one_worker_refuses_a_timeout(tmp_path):
     spec = SPEC | {"solvers": [{"label": "f", "call": lambda A, y, s: A[0]}], "timeout": 5}
     with pytest.raises(InputError, match="timeout needs a process that can be killed"):
