@@ -71,7 +71,7 @@ def _difficulty(arrays: Arrays) -> NDArray[np.float64]:
     values = arrays[name or "status"].astype(float).reshape(len(arrays["status"]), -1)
     if name == "s_hat":
         values[values < 0] = values.max() + 1
-    return np.nan_to_num(values * _DIFFICULTY.get(name or "", 0), posinf=0.0, neginf=0.0)
+    return np.where(np.isfinite(values), values, 0.0) * _DIFFICULTY.get(name or "", 0)
 
 
 def disagreement(
@@ -204,7 +204,8 @@ def _agrees(variable: Variable, was: NDArray[Any], arrays: Arrays) -> NDArray[np
     scale, root = 0.0, 1 / (variable.power or 1)
     if variable.solved and variable.power:
         scale = arrays[variable.worst if isinstance(variable.worst, str) else "response_power"][0]
-    return np.isnan(was) | np.isclose(now**root, was**root, TOLERANCE, TOLERANCE * scale**root)
+    close = np.isclose(now**root, was**root, TOLERANCE, TOLERANCE * scale**root)
+    return np.asarray(np.isnan(was) | close)
 
 
 def _steady(grid: Grid, differs: Arrays, flips: Arrays) -> Arrays:

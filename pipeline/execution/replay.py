@@ -64,7 +64,7 @@ def replay(
         levels = np.array(known[0])
     solver = np.array(labels, str).reshape([-1] * chosen.solver.ndim)
     trials = [each.get(s) for each in found for s in levels.ravel().tolist()]
-    rows = {"estimates": [trial and trial.estimate for trial in trials]}
+    rows: dict[str, list[Any]] = {"estimates": [trial and trial.estimate for trial in trials]}
     if history:
         rows["losses"] = [trial and trial.losses for trial in trials]
     for name, arrays in rows.items():

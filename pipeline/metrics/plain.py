@@ -73,14 +73,14 @@ class Trial:
     def support(self) -> Ints:
         entries = self._entries[self._columns]
         counts = (entries > 0) & (entries >= self._path.residue * entries.max(initial=0))
-        return self._columns[counts | self._path.nested]
+        return np.extract(counts | self._path.nested, self._columns)
 
     def largest(self, count: int) -> Ints:
         """The support's `count` largest entries, less any that tie with one left out."""
         entries = self._entries[self.support]
         if len(entries) <= count:
             return self.support
-        return self.support[entries > np.sort(entries)[-count - 1]]
+        return np.extract(entries > np.sort(entries)[-count - 1], self.support)
 
     def risk(self, error: Floats) -> float:
         """errorᵀΣerror, or NaN if Σ is not known."""

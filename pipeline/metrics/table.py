@@ -39,7 +39,7 @@ DERIVED: dict[str, Derivation] = {}
 
 
 def _stored(name: str, meaning: str, label: str, measure: Any = None, **schema: Any) -> None:
-    usual = {"per": "level", "low": 0}
+    usual: dict[str, Any] = {"per": "level", "low": 0}
     METRICS[name] = Variable(name=name, meaning=meaning, label=label, **usual | schema)
     if measure:
         MEASURES[name] = measure
@@ -305,8 +305,7 @@ SIZES = {
     for name, meaning in {"n": "rows of A", "d": "columns of A", "s_star": "non-zeros of x̄"}.items()
 }
 MEASURES |= {
-    name: lambda tile, name=name: np.full(len(tile.x), getattr(tile.sizes, name))  # type: ignore[misc]
-    for name in SIZES
+    name: lambda tile, name=name: np.full(len(tile.x), getattr(tile.sizes, name)) for name in SIZES
 }
 
 
@@ -333,7 +332,7 @@ def with_derived(ds: "xr.Dataset") -> "xr.Dataset":
     """`ds` with every metric that can be derived from its variables."""
     import xarray as xr
 
-    known: dict[Any, Any] = dict(ds.variables, success_tol=ds.attrs["success_tol"])
+    known: dict[Any, Any] = {**ds.variables, "success_tol": ds.attrs["success_tol"]}
     if {"signal_power", "signal_variance"} <= known.keys():
         known["sigma2"] = noise_variance(known, known["signal_power"], known["signal_variance"])
     derived = {}

@@ -5,6 +5,7 @@ It cannot see data files or installed packages. A run checks behaviour too, whic
 
 import ast
 import contextlib
+import copy
 import dis
 import hashlib
 import sys
@@ -33,7 +34,9 @@ def _reached(body: list[ast.stmt], name: str) -> list[Any]:
     items: list[Any] = []
     for node in body:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            items += [type(node)(**vars(node) | {"names": [alias]}) for alias in node.names]
+            for alias in node.names:
+                items.append(copy.copy(node))
+                items[-1].names = [alias]
         elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"):
             items.append(node)
     imported = {_bound(item) for item in items if not isinstance(item, _DEFINITIONS)}
@@ -48,8 +51,8 @@ def _reached(body: list[ast.stmt], name: str) -> list[Any]:
         if not found:
             return [item for item in items if id(item) in reached]
         reached.update(map(id, found))
-        for node in (node for item in found for node in ast.walk(item)):
-            names.update(getattr(node, key) for key in ("id", "attr") if hasattr(node, key))
+        for part in (part for item in found for part in ast.walk(item)):
+            names.update(getattr(part, key) for key in ("id", "attr") if hasattr(part, key))
 
 
 def _bound(node: Any) -> str | None:

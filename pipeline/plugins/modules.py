@@ -26,6 +26,9 @@ class Source(NamedTuple):
     def read(cls, path: str | Path) -> "Source":
         return cls(str(path), importlib.util.decode_source(Path(path).read_bytes()))
 
+    def run_in(self, module: ModuleType) -> None:
+        exec(compile(self.text, self.path, "exec", dont_inherit=True), vars(module))
+
     def imports(self, package: str) -> set[str]:
         """The modules that its import statements may load, if it lies in `package`."""
         names = []
@@ -83,7 +86,7 @@ def imported_by(source: Source, package: str) -> dict[str, Source]:
     return found
 
 
-class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Serves modules from `sources`, to which it adds each of the user's that it is asked for.
 
     So the text that runs is the text that is hashed and shipped, never a stale compiled copy.
@@ -103,19 +106,14 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
             if not spec or name.startswith("sparsesweep") or not is_users_file(spec.origin):
                 return spec
             self.sources[name] = Source.read(str(spec.origin))
-        return importlib.util.spec_from_file_location(name, self.sources[name].path, loader=self)
+        file = Path(self.sources[name].path)
+        inside = [str(file.parent)] if file.name == "__init__.py" else None
+        return importlib.util.spec_from_file_location(
+            name, file, loader=self, submodule_search_locations=inside
+        )
 
-    def get_filename(self, name: str) -> str:
-        return self.sources[name].path
-
-    def get_source(self, name: str) -> str:
-        return self.sources[name].text
-
-    def get_code(self, name: str) -> "object":  # type: ignore[override]
-        return compile(self.get_source(name), self.get_filename(name), "exec", dont_inherit=True)
-
-    def get_data(self, path: str) -> bytes:
-        return Path(path).read_bytes()
+    def exec_module(self, module: ModuleType) -> None:
+        self.sources[module.__name__].run_in(module)
 
 
 @contextlib.contextmanager
@@ -149,5 +147,5 @@ def run_file(source: Source, name: str, package: str) -> ModuleType:
     """Run a file as the module `name`."""
     module = sys.modules[name] = ModuleType(name)
     module.__file__, module.__package__ = source.path, package
-    exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
+    source.run_in(module)
     return module

@@ -81,4 +81,5 @@ def quadratic_form(band: Floats, x: Floats) -> Floats:
     d = len(band)
     spectrum = np.fft.rfft(np.concatenate([band, [0.0], band[:0:-1]])).real
     spectrum[1:-1] *= 2
-    return np.maximum(np.vecdot(np.abs(np.fft.rfft(x, 2 * d)) ** 2, spectrum) / (2 * d), 0.0)
+    power = np.abs(np.fft.rfft(x, 2 * d)) ** 2
+    return np.asarray(np.maximum(np.vecdot(power, spectrum) / (2 * d), 0.0))

@@ -76,7 +76,8 @@ def _dct(rng: np.random.Generator, at: "Setting", n: int) -> Floats:
 
 def _file(rng: np.random.Generator, at: "Setting", n: int) -> Floats:
     """The user's matrix, or some of its rows in their order. Any past `at.sizes.n` come last."""
-    A, used = at.matrix, at.sizes.n
+    A: Floats = at.matrix
+    used = at.sizes.n
     if used == len(A):
         return A
     picked = rng.permutation(len(A))[:n]

@@ -132,7 +132,7 @@ class _Axes:
             entry.plugin.check_call(ARGUMENTS[role], options)
             parameters = {key: None for key in sorted(options) if _is_numeric(options[key])}
         else:
-            parameters = BUILT_IN[role][entry.name].parameters
+            parameters = BUILT_IN[role][str(entry.name)].parameters
             for key in options.keys() - parameters.keys():
                 raise InputError(f"{role}: {entry.name} has no option {key!r}")
         swept = []
@@ -204,7 +204,8 @@ def _values(name: str, given: Any, parameter: Parameter | None) -> list[Any]:
 def _read_matrix(given: Any, folder: Path) -> tuple[MatrixFile, Floats]:
     if given is None:
         raise InputError("the key 'matrix' is missing: design file needs the path of a matrix")
-    named, pinned = {"path": "matrix.npy"}, None
+    named: dict[str, Any] = {"path": "matrix.npy"}
+    pinned = None
     if isinstance(given, str | Path | Mapping):
         named = lower_keys(given) if isinstance(given, Mapping) else {"path": given}
         pinned, valid = named.pop("sha256", None), inspect.signature(read_matrix).parameters

@@ -36,11 +36,12 @@ def numbers_at(point: Point, sizes: Sizes) -> dict[str, Any]:
 
 def levels_at(levels: list[int] | int | str, numbers: Mapping[str, Any]) -> list[int]:
     """The levels that exist: those up to d."""
-    if levels == "s_star" or levels == "max":
-        levels = numbers["s_star"] if levels == "s_star" else min(numbers["n"], numbers["d"])
-    elif isinstance(levels, str) and (levels := round(evaluate(levels, numbers))) < 0:
-        raise InputError(f"s is {levels}; it cannot be negative")
-    return [s for s in (levels if isinstance(levels, list) else [levels]) if s <= numbers["d"]]
+    if not isinstance(levels, str):
+        return [s for s in (levels if isinstance(levels, list) else [levels]) if s <= numbers["d"]]
+    words = {"s_star": numbers["s_star"], "max": min(numbers["n"], numbers["d"])}
+    if (s := words[levels] if levels in words else round(evaluate(levels, numbers))) < 0:
+        raise InputError(f"s is {s}; it cannot be negative")
+    return levels_at([s], numbers)
 
 
 @dataclass(frozen=True)

@@ -113,8 +113,8 @@ def test_a_module_that_was_imported_before_its_edit_is_read_again(folder, monkey
 
 
 def in_another_process(plugin, expression):
-    script = f"import pickle, sys, numpy as np; f = pickle.load(sys.stdin.buffer).function; print({expression})"
-    command = [sys.executable, "-c", script]
+    script = "import pickle, sys, numpy as np; f = pickle.load(sys.stdin.buffer).function"
+    command = [sys.executable, "-c", f"{script}; print({expression})"]
     return subprocess.check_output(command, input=pickle.dumps(plugin), cwd="/").decode().strip()
 
 

@@ -185,7 +185,8 @@ def test_derived_metrics_store_their_sources():
 
 def test_a_list_of_kinds_is_an_axis_and_keys_apply_to_the_entries_that_take_them():
     found = grid(design=["lower_bound", "gaussian"], signal=["flat", "decaying"], decay=[0.5, 0.9])
-    assert list(found.box.axes) == ["n", "d", "design", "epsilon", "s_star", "signal", "amplitude", "decay", "sigma2"]
+    order = "n d design epsilon s_star signal amplitude decay sigma2"
+    assert " ".join(found.box.axes) == order
     assert found.box.axes["signal"] == ["decaying", "flat"]
     assert found.listed == ["design", "signal", "decay"]
 
