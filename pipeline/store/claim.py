@@ -1,7 +1,8 @@
 """One driver to a store.
 
 A driver writes a claim under a name of its own, then looks for others. Of two that start together
-at least one sees the other, so no lock is needed from the file system.
+at least one sees the other, so no lock is needed from the file system. Workers read the claim, so
+it never changes: the driver's signs of life go into another file.
 """
 
 import contextlib
@@ -20,10 +21,10 @@ import psutil
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.messages import say
-from sparsesweep.pipeline.store.cells import ATTEMPTS
 from sparsesweep.pipeline.store.folder import SCRATCH, SIDE, Folder
 
 CLAIMS = f"{SIDE}/claims"
+HEARTBEATS = f"{SIDE}/heartbeats"
 #: A driver renews its claim this often, in seconds. One on another host that does not for
 #: `PATIENCE` is taken for dead; at once, if its last renewal is `LONG_AGO` even for a skewed clock.
 RENEWAL = 2.0
@@ -37,7 +38,7 @@ class ClaimLostError(OSError):
 
 def require_claim(folder: Folder, key: str) -> None:
     """Stop unless the run that holds the claim `key` still has this very store."""
-    if folder.read(key) is None:
+    if folder.read(key, expected=True) is None:
         raise ClaimLostError(
             f"this run's claim is not in {folder} as the host {socket.gethostname()} sees it: "
             "the path is not shared with that host, or the store was deleted or taken over"
@@ -46,11 +47,16 @@ def require_claim(folder: Folder, key: str) -> None:
 
 def holders(folder: Folder) -> dict[str, dict[str, Any]]:
     """The claims, by key, that are not known to be dead."""
-    keys = [f"{CLAIMS}/{name}" for name in folder.names(CLAIMS)]
     claims = {}
-    for key, text in zip(keys, folder.read_many(keys), strict=True):
+    for run in folder.names(CLAIMS):
+        text = folder.read(key := f"{CLAIMS}/{run}", expected=True)
         with contextlib.suppress(KeyError, TypeError, ValueError):  # gone, or cut by a power loss
-            if _may_live(record := json.loads(text or b"")):
+            record = json.loads(text or b"")
+            if record["machine"] != _machine():
+                with contextlib.suppress(ValueError):
+                    beat = folder.read(f"{HEARTBEATS}/{run}", expected=True)
+                    record["renewed"] = float(beat or b"")
+            if _may_live(record):
                 claims[key] = record
     return claims
 
@@ -63,39 +69,38 @@ def describe_holder(record: dict[str, Any]) -> str:
 def claim(folder: Folder) -> Iterator[str]:
     """Hold the store, and yield the claim's key. Refuse if a live driver holds it."""
     run, record = uuid.uuid4().hex, _own_record()
-    key = f"{CLAIMS}/{run}"
+    key, heartbeat = f"{CLAIMS}/{run}", f"{HEARTBEATS}/{run}"
     released = threading.Event()
-
-    def write() -> None:
-        folder.write(key, json.dumps(record | {"renewed": time.time()}).encode())
 
     def renew() -> None:
         while not released.wait(RENEWAL):
             with contextlib.suppress(OSError):  # a full disk is the workers' to report
-                if folder.read(key) is None:
+                if folder.read(key, expected=True) is None:
                     return
-                write()
+                folder.write(heartbeat, str(time.time()).encode())
 
     _outwait(folder)
-    folder.make_folders([CLAIMS, ATTEMPTS])
+    folder.make_folders([CLAIMS, HEARTBEATS])
     renewer = threading.Thread(target=renew, name="sparsesweep-claim", daemon=True)
     try:
         for _ in range(5):
             folder.fence_in(run)
             try:
-                write()
+                folder.write(heartbeat, str(time.time()).encode())
+                folder.write(key, json.dumps(record | {"renewed": time.time()}).encode())
             except FileNotFoundError:  # a rival may have won already, and fenced this one out
                 if not holders(folder):
                     raise
             if holders(folder).keys() == {key}:
                 break
-            folder.remove([key])
+            folder.discard([key])
             time.sleep(random.uniform(0, 0.3))
             _outwait(folder)
         else:
             raise InputError(f"{folder} is being claimed by other runs at this moment")
         folder.fence_out({*folder.names(SCRATCH)} - {run})
-        folder.remove({f"{CLAIMS}/{name}" for name in folder.names(CLAIMS)} - {key})
+        for prefix in (CLAIMS, HEARTBEATS):
+            folder.discard(f"{prefix}/{name}" for name in folder.names(prefix) if name != run)
         renewer.start()
         yield key
     finally:
@@ -104,7 +109,7 @@ def claim(folder: Folder) -> Iterator[str]:
             renewer.join()
         # If the store is out of reach, the fault that ended the run is the one to report.
         with contextlib.suppress(OSError):
-            folder.remove([key])
+            folder.discard([key, heartbeat])
             folder.fence_out([run])
 
 
@@ -117,7 +122,7 @@ def _outwait(folder: Folder) -> None:
             while (now := holders(folder).get(key)) == record and time.monotonic() < deadline:
                 time.sleep(RENEWAL / 4)
             if now in (record, None):
-                folder.remove([key])
+                folder.discard([key])
                 continue
         raise InputError(f"{folder} is in use by another run: {describe_holder(record)}")
 

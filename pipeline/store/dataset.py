@@ -1,7 +1,11 @@
 """A store as a lazy xarray Dataset."""
 
+import itertools
+import json
 import math
+import threading
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 import dask.array as da
@@ -10,18 +14,25 @@ import xarray as xr
 from dask.layers import ArrayBlockIdDep
 from numpy.typing import NDArray
 
+from sparsesweep.common.arrays import Ints
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.metrics.table import METRICS, with_derived
+from sparsesweep.pipeline.io.messages import say
+from sparsesweep.pipeline.metrics.table import with_derived
+from sparsesweep.pipeline.model.grid import Box, Grid
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.model.grid import Grid
-from sparsesweep.pipeline.store.chunks import DamageError
+from sparsesweep.pipeline.model.variable import Variable
+from sparsesweep.pipeline.store.chunks import DamageError, with_remedy
+from sparsesweep.pipeline.store.comparison import outdated
 from sparsesweep.pipeline.store.coordinates import coordinates, derived_sizes, dimensions
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder
-from sparsesweep.pipeline.store.manifest import Cell, Manifest, provenance, read_manifest
-from sparsesweep.pipeline.store.reader import Reader, shown_as, with_remedy
+from sparsesweep.pipeline.store.journal import entry_keys
+from sparsesweep.pipeline.store.manifest import Index, Manifest, places
+from sparsesweep.pipeline.store.root import parse_root, provenance, read_manifest, read_root
+from sparsesweep.pipeline.store.snapshot import Snapshot
 
-#: A Dask chunk spans as many Zarr chunks of one grid point as fit in about this many values.
+#: A Dask chunk spans as many tiles of one solver as fit in about this many values.
 _VALUES_A_TASK = 2_000_000
+_TILES_A_TASK = 400
 
 
 def open_sweep(store: Location, success_tol: float = 0.01) -> xr.Dataset:
@@ -35,48 +46,92 @@ def open_sweep(store: Location, success_tol: float = 0.01) -> xr.Dataset:
     return as_dataset(folder, manifest, manifest.grid, success_tol)
 
 
-def as_dataset(
-    folder: Folder, manifest: Manifest, grid: Grid, success_tol: float = 0.01
-) -> xr.Dataset:
-    """The part of a store that `grid` asks for."""
+def as_dataset(folder: Folder, manifest: Manifest, grid: Grid, success_tol: float) -> xr.Dataset:
+    """The part `grid` of a store."""
     if not 0 < success_tol < math.inf:
         raise InputError(f"the tolerance for success must be above 0, not {success_tol}")
-    grid = grid.model_copy(update={"extent": grid.extent.in_order()})
-    axes = grid.extent.axes
-    scalars = {name for name, values in axes.items() if len(values) == 1} - {*grid.listed}
-    source = _Source(folder, manifest, grid, scalars)
-    coords: dict[str, Any] = {"seed": np.arange(grid.extent.seeds)}
+    grid = grid.model_copy(update={"box": grid.box.in_order()})
+    scalars = {name for name, values in grid.box.axes.items() if len(values) == 1} - {*grid.listed}
+    coords: dict[str, Any] = {"seed": np.arange(grid.box.seeds)}
     for name, (dims, values) in (coordinates(grid) | derived_sizes(grid)).items():
         kept = tuple(0 if dim in scalars else slice(None) for dim in dims)
         coords[name] = [dim for dim in dims if dim not in scalars], values[kept]
     coords.setdefault("s", grid.levels)
     variables = {
-        name: ([d for d in dimensions(grid, name) if d not in scalars], array)
-        for name, array in source.arrays(grid).items()
+        name: (
+            [d for d in dimensions(grid, name) if d not in scalars],
+            array,
+            grid.variables[name].attributes(),
+        )
+        for name, array in _Source(folder, manifest, grid, scalars).arrays().items()
     }
-    attrs = provenance(grid, manifest.versions) | {"success_tol": success_tol}
-    ds = with_derived(xr.Dataset(variables, coords, attrs))
-    for name in map(str, ds.data_vars):
-        ds.variables[name].attrs = METRICS[name].attributes()
-    return ds
+    for warning in (warnings := _warnings(manifest, grid)):
+        say(f"{folder}: {warning}")
+    notes = [
+        f"The solver {label} is not repeatable: computing a trial again may give another result."
+        for label, part in grid.solvers.items()
+        if not part.repeatable
+    ]
+    attrs = provenance(manifest, grid) | {
+        "success_tol": success_tol,
+        "solver_order": json.dumps([*grid.solvers]),
+        "solver_history": json.dumps([*manifest.solver_ids]),
+        "solver_entries": json.dumps({k: part.entry or k for k, part in grid.solvers.items()}),
+        "fixed_matrix": int(_has_fixed_matrix(grid, coords)),
+        "notes": json.dumps(warnings + notes),
+    }
+    return with_derived(xr.Dataset(variables, coords, attrs))
+
+
+def _has_fixed_matrix(grid: Grid, coords: dict[str, Any]) -> bool:
+    """Whether, at some point, every seed has one and the same random or given matrix."""
+    matrix = grid.family.matrix
+    return grid.family.fixed_matrix or bool(matrix and np.any(coords["n"][1] == matrix.shape[0]))
+
+
+def _warnings(manifest: Manifest, grid: Grid) -> list[str]:
+    old = "The results of {} are outdated: the solver has been corrected since. Run with --redo."
+    added = "Some finished trials may lack {}, and show NaN, until a run of their spec computes it."
+    return [*map(old.format, outdated(grid)), *map(added.format, manifest.unfilled)]
+
+
+def _shown_as(variable: Variable) -> type[np.floating[Any]]:
+    """The type that a variable is read as: one with a NaN, and for a code a small one."""
+    return np.float32 if variable.kind == "code" else np.float64
 
 
 class _Source:
-    """Makes the Dask arrays, and reads their chunks."""
+    """Makes the Dask arrays, and reads their chunks from the store as it is by then.
+
+    A run may extend the store, or change its layout, while the Dataset is in use.
+    """
 
     def __init__(self, folder: Folder, manifest: Manifest, grid: Grid, scalars: set[str]) -> None:
-        form = manifest.form
-        self.reader = Reader(folder, form, len(manifest.cell_shape))
-        self.places = manifest.places(grid.extent)
-        self.shown = [True, *(name not in scalars for name in grid.extent.axes)]
-        self.seeds = grid.extent.seeds
-        self.seeds_a_task = form.seeds * max(1, _VALUES_A_TASK // (form.seeds * form.levels))
-
-    def arrays(self, grid: Grid) -> dict[str, da.Array]:
-        shape = [len(p) for p, shown in zip(self.places, self.shown, strict=True) if shown]
-        chunks = da.core.normalize_chunks(
-            [1] * len(shape) + [self.seeds_a_task], (*shape, self.seeds)
+        self.folder, self.grid = folder, grid
+        self.ids = manifest.solver_ids if manifest.chunk_format > 1 else {}
+        self.shown = [True, *(name not in scalars for name in grid.box.axes), True]
+        tile = dict(
+            zip(["solver", *manifest.grid.box.axes, "seed"], manifest.tile_shape, strict=True)
         )
+        self.sizes = [tile[name] for name in ("solver", *grid.box.axes, "seed")]
+        room = min(_TILES_A_TASK, _VALUES_A_TASK // (math.prod(self.sizes) * grid.level_count))
+        for k, length in reversed([*enumerate((*grid.box.shape, grid.box.seeds))][1:]):
+            tiles = max(1, min(room, math.ceil(length / self.sizes[k])))
+            self.sizes[k], room = self.sizes[k] * tiles, room // tiles
+        self.__setstate__({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._lock, self._root = threading.Lock(), b""
+        self._view: _View | None = None
+
+    def arrays(self) -> dict[str, da.Array]:
+        grid = self.grid
+        shape = [*itertools.compress((*grid.box.shape, grid.box.seeds), self.shown)]
+        chunks = da.core.normalize_chunks([*itertools.compress(self.sizes, self.shown)], shape)
         index = tuple(range(len(chunks)))
         # A running sweep changes, so no two openings may share their tasks' names.
         token = uuid.uuid4().hex
@@ -99,31 +154,148 @@ class _Source:
         # Every variable is read after, and masked by, one and the same reading of the status.
         status = lazy("status", np.int8, dict(enumerate(chunks)))
         return {
-            name: status if name == "status" else lazy(name, shown_as(name), {}, status, index)
-            for name in grid.variables
+            name: status if name == "status" else lazy(name, _shown_as(variable), {}, status, index)
+            for name, variable in grid.variables.items()
         }
 
-    def _cells(self, block: tuple[int, ...]) -> tuple[list[Cell], int]:
-        """The cells of a Dask chunk, and how many of their seeds it shows."""
-        indices, length = iter(block), self.reader.form.seeds
-        point = [
-            p[next(indices) if shown else 0]
-            for p, shown in zip(self.places, self.shown, strict=True)
-        ]
-        first = block[-1] * self.seeds_a_task
-        count = min(self.seeds_a_task, self.seeds - first)
-        return [(*point, seed // length) for seed in range(first, first + count, length)], count
+    def _refreshed(self) -> "_View":
+        """The store now. It is the last view again if nothing has changed."""
+        with self._lock:
+            root, old = read_root(self.folder), self._view and self._view.snapshot
+            if not old or root != self._root:
+                snapshot = Snapshot.take(self.folder, parse_root(self.folder, root))
+            elif entry_keys(self.folder) != [*old.entries]:
+                snapshot = Snapshot.take(self.folder, old.manifest, known=old.entries)
+            else:
+                return self._view  # type: ignore[return-value]
+            self._root, self._view = root, _View(snapshot, self.grid.box)
+            return self._view
 
     def read(self, name: str, block: tuple[int, ...], status: NDArray[np.int8] | None) -> Any:
-        (cells, count), form = self._cells(block), self.reader.form
-        ones = (1,) * (len(block) - 1)
-        if status is None:
-            return self.reader.status(cells).ravel()[:count].reshape(*ones, count)
-        done = np.zeros(len(cells) * form.seeds, np.bool_)
-        done[:count] = status.ravel() == Status.DONE
-        values = self.reader.values(name, cells, done.reshape(len(cells), form.seeds))
-        levels = form.shape(name)[1:] if form.level_axis else ()
-        return values.reshape(-1, *levels)[:count].reshape(*ones, count, *levels)
+        numbers, box = iter(block), self.grid.box
+        starts = [
+            next(numbers) * n if shown else 0
+            for n, shown in zip(self.sizes, self.shown, strict=True)
+        ]
+        ends = zip(starts, self.sizes, (*box.shape, box.seeds), strict=True)
+        spans = [range(start, min(start + n, length)) for start, n, length in ends]
+        shape, label = [*itertools.compress(map(len, spans), self.shown)], box.solvers[starts[0]]
+        view = self._view or self._refreshed()
+        # Trials that seem pending or damaged may only have been moved since the view was taken.
+        for tries_left in reversed(range(6)):
+            fault = None
+            try:
+                view.require(label, self.ids.get(label))
+                if status is None:
+                    found = view.status(spans).reshape(shape)
+                    if not np.isin(found, (Status.PENDING, Status.FAILED)).any():
+                        return found
+                else:
+                    found = view.values(name, spans, status == Status.DONE.value)
+                    levels = [self.grid.level_count] * (dimensions(self.grid, name)[-1] == "s")
+                    return found.reshape(*shape, *levels)
+            except DamageError as error:
+                fault = error
+            last, view = view, self._refreshed()
+            if view is last or not tries_left:
+                break
+        if fault:
+            raise fault
+        return found
+
+
+class _View:
+    """Reads boxes of trials from a snapshot. A span is a range on one dimension of `box`."""
+
+    def __init__(self, snapshot: Snapshot, box: Box) -> None:
+        self.snapshot, stored = snapshot, snapshot.manifest.grid.box
+        self._fits = stored.axes.keys() == box.axes.keys() and stored.seeds >= box.seeds
+        self._places = places(stored, box) if self._fits else []
+        self._fits &= all(found.min() >= 0 for found in self._places[1:])
+        self._asked = snapshot.manifest.seeds_asked()
+
+    def require(self, label: str, solver_id: str | None) -> None:
+        found = self.snapshot.manifest.solver_ids.get(label)
+        if not (self._fits and found and solver_id in (None, found)):
+            raise InputError(
+                f"{label!r} in {self.snapshot.folder} has been dropped, redone or replaced since "
+                "this Dataset was opened; open it again"
+            )
+
+    def _tiles(self, spans: list[range]) -> Iterator[tuple[Index, Any, Any]]:
+        """Each tile that the spans touch, the trials to take from it, and where to put them."""
+        shape = self.snapshot.manifest.tile_shape
+        axes = [_by_tile(found, n) for found, n in zip(self._where(spans), shape, strict=False)]
+        (seeds, n), pieces = (spans[-1], shape[-1]), []
+        for k in range(seeds.start // n, (seeds.stop - 1) // n + 1):
+            start, stop = max(seeds.start, k * n), min(seeds.stop, (k + 1) * n)
+            pieces.append(
+                (
+                    k,
+                    slice(start - k * n, stop - k * n),
+                    slice(start - seeds.start, stop - seeds.start),
+                )
+            )
+        for *points, (k, take, put) in itertools.product(*axes, pieces):
+            index, inside, outside = zip(*points, strict=True)
+            yield (*index, k), (*_mesh(inside), take), (*_mesh(outside), put)
+
+    def _where(self, spans: list[range]) -> list[Ints]:
+        return [
+            found[span.start : span.stop] for found, span in zip(self._places, spans, strict=False)
+        ]
+
+    def status(self, spans: list[range]) -> NDArray[np.int8]:
+        status, shape = np.empty([*map(len, spans)], np.int8), self.snapshot.manifest.tile_shape
+        for index, take, put in self._tiles(spans):
+            status[put] = self.snapshot.tile(index).status.reshape(shape)[take]
+        if not status.all():
+            unasked = (
+                np.arange(spans[-1].start, spans[-1].stop)
+                >= self._asked[np.ix_(*self._where(spans))][..., None]
+            )
+            status[unasked & (status == Status.PENDING.value)] = Status.UNASKED
+        return status
+
+    def values(self, name: str, spans: list[range], done: NDArray[np.bool_]) -> NDArray[Any]:
+        """A variable, with NaN but for the trials that are `done` and have it."""
+        manifest, done = self.snapshot.manifest, done.reshape([*map(len, spans)])
+        variable, shape = manifest.grid.variables[name], manifest.tile_shape
+        levels = [manifest.grid.level_count] * (variable.per == "level")
+        values, held = np.empty((*done.shape, *levels), _shown_as(variable)), done.copy()
+        for index, take, put in self._tiles(spans):
+            if (wanted := done[put]).any():
+                rows = self.snapshot.tile(
+                    index, [name], expected=index not in self.snapshot.in_journal
+                )
+                if (wanted & ~rows.done.reshape(shape)[take]).any():
+                    raise DamageError(f"{manifest.key('status', index)} has lost trials")
+                held[put] &= rows.held[name].reshape(shape)[take]
+                stored = rows.values[name].reshape(*shape, *levels)[take]
+                if variable.fill == -1 and stored.min() < 0:
+                    stored = np.where(stored < 0, np.nan, stored)
+                values[put] = stored
+        if not held.all():
+            values[~held] = np.nan
+        return values
+
+
+def _by_tile(found: Ints, length: int) -> list[tuple[int, Any, Any]]:
+    """Places on one axis, by tile: its number, the places within it, and their order in `found`."""
+    tiles, inside = np.divmod(found, length)
+    groups = ((k, np.flatnonzero(tiles == k)) for k in np.unique(tiles).tolist())
+    return [(k, _as_slice(inside[some]), _as_slice(some)) for k, some in groups]
+
+
+def _as_slice(indices: Ints) -> Any:
+    return slice(indices[0], indices[-1] + 1) if (np.diff(indices) == 1).all() else indices
+
+
+def _mesh(axes: tuple[Any, ...]) -> tuple[Any, ...]:
+    """An index for every combination. With slices alone, it needs no copy."""
+    if all(isinstance(axis, slice) for axis in axes):
+        return axes
+    return np.ix_(*(np.r_[axis] for axis in axes))
 
 
 class _Task:
@@ -134,4 +306,4 @@ class _Task:
         try:
             return self.source.read(self.name, block, status)
         except DamageError as error:
-            raise with_remedy(error, self.source.reader.folder) from None
+            raise with_remedy(error, self.source.folder) from None

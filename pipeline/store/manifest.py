@@ -1,143 +1,121 @@
 """What a store says about itself, and the layout of chunks that follows from it."""
 
-import hashlib
-import json
+import base64
 import math
-from typing import Any, NamedTuple
+import uuid
+import zlib
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.model.parameters import Point
-from sparsesweep.pipeline.spec.export import spec_text
-from sparsesweep.pipeline.model.grid import Extent, Grid
-from sparsesweep.pipeline.store.folder import SIDE, Folder
+from sparsesweep.common.arrays import Ints
+from sparsesweep.pipeline.model.grid import Box, Grid
+from sparsesweep.pipeline.model.variable import Variable
 
-FORMAT_VERSION = 1
-ROOT = "zarr.json"
-#: A copy of the root, written as a commit starts. It differs if the commit was cut short.
-SPARE_ROOT = f"{SIDE}/root.json"
-#: A cell is one chunk of every variable: (solver, an index on each parameter, chunk of seeds).
-Cell = tuple[int, ...]
-
-
-class Form(NamedTuple):
-    """The shape of a cell. It is all that a reader or writer of chunks needs, and never changes."""
-
-    variables: tuple[str, ...]
-    seeds: int
-    levels: int
-    level_axis: bool  #: false if the spec's s is a word
-
-    def shape(self, name: str) -> tuple[int, ...]:
-        return (self.seeds, self.levels) if METRICS[name].per == "level" else (self.seeds,)
-
-    def key(self, name: str, cell: Cell) -> str:
-        last = ".0" if self.level_axis and METRICS[name].per == "level" else ""
-        return f"{name}/{cell_name(cell)}{last}"
-
-
-def cell_name(cell: Cell) -> str:
-    return "c." + ".".join(map(str, cell))
-
-
-def named_cell(name: str, length: int) -> Cell | None:
-    """The cell, of `length` indices, that a file's name starts with; None for any other file."""
-    head, *parts = name.split(".")[: length + 1]
-    is_cell = head == "c" and len(parts) == length and "".join(parts).isdecimal() and all(parts)
-    return tuple(map(int, parts)) if is_cell else None
+#: A tile is one chunk of every variable: one solver, a box of points, and a run of seeds.
+#: Its index has a number for each of those dimensions.
+Index = tuple[int, ...]
+#: A chunk of reals takes about this many bytes, unless that is more than `_MOST_TRIALS`.
+_CHUNK_BYTES = 1_000_000
+_MOST_TRIALS = 32_768
 
 
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
-    grid: Grid  #: its extent is in the order of storage, and holds every request
-    requests: list[Extent]  #: what runs have asked for, less any that another covers
-    seeds_per_chunk: int
+    grid: Grid  #: its box is in the order of storage, and holds all that runs have asked for
+    asked: str  #: how many seeds runs have asked for of each solver at each point, packed
+    tile_shape: tuple[int, ...]
+    #: Random names, which every file of results carries. A solver gets a new one when it is redone.
+    solver_ids: dict[str, str]
+    variable_ids: dict[str, str]
     draws: str  #: a fingerprint of the random number generators
     versions: dict[str, str]
+    unfilled: list[str] = []  #: variables that some finished trials may lack
+    superseded: list[str] = []  #: labels whose source has since been edited and relabelled
+    #: Plug-ins of format 1, whose recovery was judged on the whole support.
+    whole_support: list[str] = []
+    chunk_format: int = 2
+
+    def but(self, **changes: Any) -> "Manifest":
+        return self.model_copy(update=changes)
 
     @property
-    def form(self) -> Form:
-        grid, has_axis = self.grid, isinstance(self.grid.levels, list)
-        return Form(tuple(grid.variables), self.seeds_per_chunk, grid.level_count, has_axis)
-
-    def chunks_for(self, seeds: int) -> int:
-        return math.ceil(seeds / self.seeds_per_chunk)
+    def measured(self) -> list[str]:
+        """Every variable but `status`."""
+        return [name for name in self.grid.variables if name != "status"]
 
     @property
-    def cell_shape(self) -> tuple[int, ...]:
-        return *self.grid.extent.shape, self.chunks_for(self.grid.extent.seeds)
+    def tile_counts(self) -> tuple[int, ...]:
+        return tile_counts(self.grid.box, self.tile_shape)
 
-    def places(self, extent: Extent) -> list[list[int]]:
-        """Where the solvers and each parameter's values of `extent` lie in the store."""
-        stored = self.grid.extent
-        pairs: list[tuple[list[Any], list[Any]]] = [(stored.solvers, extent.solvers)]
-        pairs += [(values, extent.axes[name]) for name, values in stored.axes.items()]
-        places = []
-        for values, wanted in pairs:
-            index = {value: k for k, value in enumerate(values)}
-            places.append([index[value] for value in wanted])
-        return places
+    def seeds_asked(self) -> NDArray[np.int32]:
+        counts = np.frombuffer(zlib.decompress(base64.b64decode(self.asked)), "<i4")
+        return counts.reshape(self.grid.box.shape)
 
-    def label(self, cell: Cell) -> str:
-        return self.grid.extent.solvers[cell[0]]
+    def blank(self, variable: Variable, rows: int) -> NDArray[Any]:
+        """A column with nothing in it."""
+        levels = [self.grid.level_count] * (variable.per == "level")
+        return np.full((rows, *levels), variable.fill, variable.dtype)
 
-    def point(self, cell: Cell) -> Point:
-        axes = self.grid.extent.axes.items()
-        return {name: values[k] for (name, values), k in zip(axes, cell[1:], strict=False)}
-
-    def seeds(self, cell: Cell) -> range:
-        return range(cell[-1] * self.seeds_per_chunk, (cell[-1] + 1) * self.seeds_per_chunk)
-
-    def where(self, cell: Cell) -> dict[str, float]:
-        """A cell's values of the parameters that vary."""
-        axes = self.grid.extent.axes
-        return {name: value for name, value in self.point(cell).items() if len(axes[name]) > 1}
-
-    def describe(self, cell: Cell) -> str:
-        return " ".join([self.label(cell), *(f"{k}={v:.12g}" for k, v in self.where(cell).items())])
+    def key(self, name: str, index: Index) -> str:
+        """Where a variable's chunk of a tile is."""
+        levels = self.grid.variables[name].per == "level" and isinstance(self.grid.levels, list)
+        return f"{name}/c.{'.'.join(map(str, index))}{'.0' * levels}"
 
 
-def provenance(grid: Grid, versions: dict[str, str]) -> dict[str, Any]:
-    """The attributes that say what was run."""
-    hashes = {f"solver {k}": m.source.sha256 for k, m in grid.methods.items() if m.source}
-    if grid.family.source:
-        hashes["matrix" if grid.family.shape else "design"] = grid.family.source.sha256
-    return {
-        "format_version": FORMAT_VERSION,
-        **grid.family.model_dump(include={"design", "signal", "root_seed"}, exclude_none=True),
-        "spec": spec_text(grid),
-        "versions": json.dumps(versions),
-        "hashes": json.dumps(hashes, sort_keys=True),
-    }
+def new_id() -> str:
+    return uuid.uuid4().hex[-16:]
 
 
-def attributes(manifest: Manifest) -> dict[str, Any]:
-    """The attributes of the store's root group."""
-    text = manifest.model_dump_json()
-    sealed = {"manifest": text, "manifest_sha256": hashlib.sha256(text.encode()).hexdigest()}
-    return provenance(manifest.grid, manifest.versions) | sealed
+def packed(counts: NDArray[Any]) -> str:
+    return base64.b64encode(zlib.compress(np.ascontiguousarray(counts, "<i4"))).decode()
 
 
-def find_manifest(folder: Folder, key: str = ROOT) -> Manifest | None:
-    """The manifest, or None if the folder has no Zarr metadata."""
-    if (root := folder.read(key)) is None:
-        return None
-    try:
-        attrs = json.loads(root)["attributes"]
-        version, text, digest = attrs["format_version"], attrs["manifest"], attrs["manifest_sha256"]
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"{folder} is not a sparsesweep store, or its {ROOT} is damaged") from None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{folder} has store format {version}; upgrade sparsesweep to open it")
-    if hashlib.sha256(text.encode()).hexdigest() != digest:
-        raise InputError(f"{folder}/{key} is damaged; `sparsesweep verify --repair` restores it")
-    return Manifest.model_validate_json(text)
+def named_index(name: str, length: int) -> Index | None:
+    """The index, of `length` numbers, that a file's name starts with; None for any other file."""
+    head, *parts = name.split(".")[: length + 1]
+    is_chunk = head == "c" and len(parts) == length and "".join(parts).isdecimal() and all(parts)
+    return tuple(map(int, parts)) if is_chunk else None
 
 
-def read_manifest(folder: Folder) -> Manifest:
-    """The manifest of a store that must exist."""
-    if (manifest := find_manifest(folder)) is None:
-        raise InputError(f"there is no sparsesweep store at {folder}")
-    return manifest
+def places(box: Box, part: Box) -> list[Ints]:
+    """Where `part`'s solvers, and its values on each axis, are in `box`: −1 if they are not."""
+    pairs: list[tuple[list[Any], list[Any]]] = [(box.solvers, part.solvers)]
+    pairs += [(values, part.axes[name]) for name, values in box.axes.items()]
+    found = []
+    for values, wanted in pairs:
+        position = {value: k for k, value in enumerate(values)}
+        found.append(np.array([position.get(value, -1) for value in wanted], np.int64))
+    return found
+
+
+def tile_counts(box: Box, tile_shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(-(-n // k) for n, k in zip((*box.shape, box.seeds), tile_shape, strict=True))
+
+
+def best_tile_shape(grid: Grid, seeds_per_chunk: int | None) -> tuple[int, ...]:
+    """Chunks of a good size to read. They span seeds first, then points while there is room."""
+    has_levels = any(variable.per == "level" for variable in grid.variables.values())
+    room = min(_MOST_TRIALS, max(1, _CHUNK_BYTES // (8 * grid.level_count**has_levels)))
+    shape = [min(seeds_per_chunk, 16 * room) if seeds_per_chunk else _even(grid.box.seeds, room)]
+    for length in grid.box.shape[:0:-1]:
+        shape.insert(0, _even(length, max(1, room // math.prod(shape))))
+    return 1, *shape
+
+
+def _even(length: int, most: int) -> int:
+    """The size of the fewest equal pieces, of at most `most`, that cover `length`."""
+    return math.ceil(length / math.ceil(length / most))
+
+
+def kept_tile_shape(
+    shape: tuple[int, ...], grid: Grid, seeds_per_chunk: int | None
+) -> tuple[int, ...]:
+    """`shape`, until the grid has so outgrown it that it takes over twice the files of the best."""
+    best = best_tile_shape(grid, seeds_per_chunk)
+    now, fewest = (math.prod(tile_counts(grid.box, each)) for each in (shape, best))
+    too_large = math.prod(shape) * grid.level_count > 16 * _CHUNK_BYTES
+    unwanted = seeds_per_chunk and shape[-1] != best[-1]
+    return best if now > 2 * fewest or too_large or unwanted else shape

@@ -1,95 +1,114 @@
 """The Zarr metadata and coordinates that make a store open in plain xarray."""
 
-import warnings
+import json
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
-from zarr.errors import ZarrUserWarning
-from zarr.storage import MemoryStore
+from numcodecs import Blosc, VLenUTF8, zstd
 
-from sparsesweep.pipeline.metrics.table import METRICS
-from sparsesweep.pipeline.store.chunks import ZSTD_LEVEL, encoding
+from sparsesweep.pipeline.model.variable import Variable
+from sparsesweep.pipeline.store.chunks import ZSTD_LEVEL, checksum
 from sparsesweep.pipeline.store.coordinates import coordinates, dimensions
-from sparsesweep.pipeline.store.folder import SIDE, Folder
-from sparsesweep.pipeline.store.manifest import ROOT, SPARE_ROOT, Manifest, attributes
+from sparsesweep.pipeline.store.folder import SIDE
+from sparsesweep.pipeline.store.manifest import Manifest
 
-# One flat folder a variable: nested keys would cost several folders for each grid point.
-_KEYS: Any = {"name": "default", "separator": "."}
-# Fixed lengths, so that metadata from before an extension still reads a chunk from after it.
+# A fixed length, so that metadata from before an extension still reads a chunk from after it.
 _VALUES_A_CHUNK = 1024
-_SEEDS_A_CHUNK = 65536 * 4
+_SEEDS_A_CHUNK = 2**18
 
 
-def metadata_files(manifest: Manifest) -> dict[str, bytes]:
-    """Every file of the store but its results, as Zarr itself writes them."""
-    files: dict[str, Any] = {}
-    group = zarr.create_group(MemoryStore(files), attributes=attributes(manifest))
-    found = coordinates(manifest.grid)
-    for name, (dims, values) in found.items():
-        dtype = str if values.dtype == object else values.dtype
-        _coordinate(group, name, dims, len(values), dtype, _VALUES_A_CHUNK)[:] = values
-    count = manifest.cell_shape[-1] * manifest.seeds_per_chunk
-    seeds = _coordinate(group, "seed", ("seed",), count, np.int64, _SEEDS_A_CHUNK)
-    for start in range(0, count, _SEEDS_A_CHUNK):
-        seeds[start : start + _SEEDS_A_CHUNK] = np.arange(start, min(start + _SEEDS_A_CHUNK, count))
-    options = [name for name, (dims, _) in found.items() if dims != (name,)]
-    for name in manifest.grid.variables:
-        _variable(group, manifest, name, options)
-    with warnings.catch_warnings():
-        # Zarr warns that consolidation is an extension of its format; xarray warns without it.
-        warnings.simplefilter("ignore", ZarrUserWarning)
-        zarr.consolidate_metadata(group.store)
+def _codec(name: str, **configuration: Any) -> dict[str, Any]:
+    return {"name": name} | ({"configuration": configuration} if configuration else {})
+
+
+_BYTES, _CRC = _codec("bytes", endian="little"), _codec("crc32c")
+_ZSTD = _codec("zstd", level=ZSTD_LEVEL, checksum=False)
+_BLOSC = _codec("blosc", typesize=8, cname="lz4", clevel=5, shuffle="shuffle", blocksize=0)
+
+
+def json_bytes(document: Any) -> bytes:
+    return json.dumps(document).encode()
+
+
+def group(attributes: dict[str, Any], arrays: dict[str, Any] | None = None) -> dict[str, Any]:
+    document = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    if arrays:
+        inline = {"kind": "inline", "must_understand": False, "metadata": arrays}
+        document["consolidated_metadata"] = inline
+    return document
+
+
+def array_files(manifest: Manifest) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Each array's metadata, and every file of the store but its root and its results."""
+    grid, found = manifest.grid, coordinates(manifest.grid)
     # An empty group, so that a listing does not take the store's own files for strays.
-    zarr.create_group(group.store, path=SIDE)
-    return {key: buffer.to_bytes() for key, buffer in files.items()}
+    arrays, files = {}, {f"{SIDE}/zarr.json": json_bytes(group({}))}
+    for name, (dims, values) in found.items():
+        arrays[name] = _coordinate(name, dims, values, _VALUES_A_CHUNK, files)
+    arrays["seed"] = _coordinate("seed", ["seed"], range(grid.box.seeds), _SEEDS_A_CHUNK, files)
+    options = [name for name, (dims, _) in found.items() if dims != (name,)]
+    for name, variable in grid.variables.items():
+        arrays[name] = _variable(manifest, variable, options)
+    return arrays, files | {f"{name}/zarr.json": json_bytes(each) for name, each in arrays.items()}
 
 
-def commit(folder: Folder, manifest: Manifest) -> None:
-    """Make `manifest` the store's. The root is written last: until then the old one holds."""
-    files = metadata_files(manifest)
-    root = files.pop(ROOT)
-    folder.make_folders({key.partition("/")[0] for key in files})
-    folder.write(SPARE_ROOT, root, durable=True)
-    folder.write_many({key: (data,) for key, data in files.items()})
-    folder.write(ROOT, root, durable=True)
+def _array(
+    dims: Sequence[str], shape: Any, chunk: Any, kind: str, fill: Any, codecs: Any
+) -> dict[str, Any]:
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "dimension_names": [*dims],
+        "shape": shape,
+        "data_type": kind,
+        "chunk_grid": _codec("regular", chunk_shape=chunk),
+        # One flat folder a variable: nested keys would cost several folders for each chunk.
+        "chunk_key_encoding": _codec("default", separator="."),
+        "fill_value": fill,
+        "codecs": codecs,
+        "attributes": {},
+    }
 
 
 def _coordinate(
-    group: zarr.Group, name: str, dims: tuple[str, ...], length: int, dtype: Any, chunk: int
-) -> Any:
-    packer = ZstdCodec(level=ZSTD_LEVEL) if dtype is str else BloscCodec(cname="lz4", typesize=8)
-    return group.create_array(
-        name,
-        shape=(length,),
-        chunks=(chunk,),
-        dtype=dtype,
-        compressors=[packer, Crc32cCodec()],
-        dimension_names=dims,
-        chunk_key_encoding=_KEYS,
-        config={"write_empty_chunks": True},
-    )
+    name: str, dims: Sequence[str], values: Any, length: int, files: dict[str, bytes]
+) -> dict[str, Any]:
+    """A coordinate's metadata. Its chunks are added to `files`."""
+    dtype = np.asarray(values[:1]).dtype if isinstance(values, range) else values.dtype
+    is_text = dtype.kind == "O"
+    for k, start in enumerate(range(0, len(values), length)):
+        some = values[start : start + length]
+        chunk = np.full(length, "" if is_text else 0, dtype)
+        chunk[: len(some)] = np.arange(some.start, some.stop) if isinstance(some, range) else some
+        data = (
+            zstd.compress(VLenUTF8().encode(chunk), ZSTD_LEVEL)
+            if is_text
+            else Blosc().encode(chunk)
+        )
+        files[f"{name}/c.{k}"] = data + checksum(data)
+    if is_text:
+        codecs = [{"name": "vlen-utf8", "configuration": {}}, _ZSTD, _CRC]
+        return _array(dims, [len(values)], [length], "string", "", codecs)
+    return _array(dims, [len(values)], [length], dtype.name, 0, [_BYTES, _BLOSC, _CRC])
 
 
-def _variable(group: zarr.Group, manifest: Manifest, name: str, options: list[str]) -> None:
-    metric, kind, form = METRICS[name], encoding(name), manifest.form
-    dims = dimensions(manifest.grid, name)
-    *points, chunks = manifest.cell_shape
-    levels = [form.levels] * (dims[-1] == "s")
-    attrs = metric.attributes()
-    if kind.fill == -1:
-        attrs["_FillValue"] = -1
-    if options:
-        attrs["coordinates"] = " ".join(options)
-    group.create_array(
-        name,
-        shape=(*points, chunks * form.seeds, *levels),
-        chunks=(*[1] * len(points), form.seeds, *levels),
-        dtype=kind.dtype,
-        fill_value=kind.fill,
-        compressors=[*[ZstdCodec(level=ZSTD_LEVEL)] * kind.compressed, Crc32cCodec()],
-        dimension_names=dims,
-        chunk_key_encoding=_KEYS,
-        attributes=attrs,
+def _variable(manifest: Manifest, variable: Variable, options: list[str]) -> dict[str, Any]:
+    grid = manifest.grid
+    dims = dimensions(grid, variable.name)
+    levels = [grid.level_count] * (dims[-1] == "s")
+    shape, chunk = [*grid.box.shape, grid.box.seeds, *levels], [*manifest.tile_shape, *levels]
+    shard = _codec(
+        "sharding_indexed",
+        chunk_shape=chunk,
+        codecs=[_BYTES, _ZSTD, _CRC],
+        index_codecs=[_BYTES, _CRC],
+        index_location="end",
     )
+    attrs = variable.attributes()
+    attrs |= {"_FillValue": -1} if variable.fill == -1 else {}
+    attrs |= {"coordinates": " ".join(options)} if options else {}
+    fill = "NaN" if math.isnan(variable.fill) else variable.fill
+    kind = np.dtype(variable.dtype).name
+    return _array(dims, shape, chunk, kind, fill, [shard]) | {"attributes": attrs}

@@ -28,12 +28,27 @@ def status(
     print_table(table.assign(trials=table.sum(axis=1)).rename_axis("solver").reset_index(), format)
     if format != "table":
         return
-    share = (totals.done + totals.skipped) / totals.sum()
+    share = (totals.done + totals.skipped) / totals.sum() if totals.sum() else 1
     state = "complete" if share == 1 else f"incomplete: {int(share * 1000) / 10}% finished"
-    print(f"\n{state}", *(printable(f"running: {who}") for who in found.holders), sep="\n")
+    lines = [
+        "incomplete: a metric is still to be computed" if share == 1 and found.lacking else state
+    ]
+    lines += [f"running: {who}" for who in found.holders]
+    lines += [
+        f"lacking: {name}, in {count:,} finished trials" for name, count in found.lacking.items()
+    ]
+    if found.faults:
+        more = f" (and {len(found.faults) - 1:,} more)" * (len(found.faults) > 1)
+        lines += [
+            f"damaged: {found.faults[0]}{more}; `run` or `verify --repair` computes what is lost"
+        ]
+    print("", *map(printable, lines), sep="\n")
     failures = read_failures(store) if totals.failed else []
     for failure in failures[:_FAILURES_SHOWN]:
-        where = "".join(f" {name}={value:.12g}" for name, value in failure.where.items())
+        where = "".join(
+            f" {name}={value}" if isinstance(value, str) else f" {name}={value:.12g}"
+            for name, value in failure.where.items()
+        )
         seeds = ",".join(map(str, failure.seeds[:5])) + ",…" * (len(failure.seeds) > 5)
         print(printable(f"failed: {failure.solver}{where} seed={seeds}: {failure.error}"))
     if len(failures) > _FAILURES_SHOWN:

@@ -16,17 +16,18 @@ def verify(
     cluster_file: ClusterFile = None,
     workers: Workers = None,
 ) -> None:
-    """Find missing, truncated and corrupt chunks. The exit status is 1 if any remain."""
-    from sparsesweep.pipeline import verifying
+    """Find missing, corrupt and foreign chunks. The exit status is 1 if any remain."""
+    from sparsesweep import pipeline
+    from sparsesweep.pipeline.io.messages import printable
 
     if repair:
-        damage, tally = verifying.repair(store, spec, where_to_run(cluster, cluster_file, workers))
+        damage, tally = pipeline.repair(store, spec, where_to_run(cluster, cluster_file, workers))
     else:
-        damage = verifying.verify(store)
+        damage = pipeline.verify(store)
     for fault in damage.faults:
-        print(fault)
+        print(printable(fault))
     if damage.unwritten:
-        print(f"status is missing for {damage.unwritten:,} chunks: deleted, or not computed yet")
+        print(f"{damage.unwritten:,} trials are not stored whole: lost, or not computed yet")
     if not damage:
         print(f"ok: all {damage.checked:,} chunks of every variable are sound")
     elif repair and not tally.failed:
