@@ -26,7 +26,7 @@ from sparsesweep.pipeline.store.comparison import outdated
 from sparsesweep.pipeline.store.coordinates import coordinates, derived_sizes, dimensions
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder
 from sparsesweep.pipeline.store.journal import entry_keys
-from sparsesweep.pipeline.store.manifest import Index, Manifest, places
+from sparsesweep.pipeline.store.manifest import Index, Manifest, places, values_a_trial
 from sparsesweep.pipeline.store.root import parse_root, provenance, read_manifest, read_root
 from sparsesweep.pipeline.store.snapshot import Snapshot
 
@@ -114,7 +114,7 @@ class _Source:
             zip(["solver", *manifest.grid.box.axes, "seed"], manifest.tile_shape, strict=True)
         )
         self.sizes = [tile[name] for name in ("solver", *grid.box.axes, "seed")]
-        room = min(_TILES_A_TASK, _VALUES_A_TASK // (math.prod(self.sizes) * grid.level_count))
+        room = min(_TILES_A_TASK, _VALUES_A_TASK // (math.prod(self.sizes) * values_a_trial(grid)))
         for k, length in reversed([*enumerate((*grid.box.shape, grid.box.seeds))][1:]):
             tiles = max(1, min(room, math.ceil(length / self.sizes[k])))
             self.sizes[k], room = self.sizes[k] * tiles, room // tiles

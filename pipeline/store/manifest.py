@@ -95,10 +95,19 @@ def tile_counts(box: Box, tile_shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(-(-n // k) for n, k in zip((*box.shape, box.seeds), tile_shape, strict=True))
 
 
+def values_a_trial(grid: Grid) -> int:
+    """How many values a trial has of its widest variable."""
+    has_levels = any(variable.per == "level" for variable in grid.variables.values())
+    return grid.level_count if has_levels else 1
+
+
+def _room(grid: Grid) -> int:
+    return min(_MOST_TRIALS, max(1, _CHUNK_BYTES // (8 * values_a_trial(grid))))
+
+
 def best_tile_shape(grid: Grid, seeds_per_chunk: int | None) -> tuple[int, ...]:
     """Chunks of a good size to read. They span seeds first, then points while there is room."""
-    has_levels = any(variable.per == "level" for variable in grid.variables.values())
-    room = min(_MOST_TRIALS, max(1, _CHUNK_BYTES // (8 * grid.level_count**has_levels)))
+    room = _room(grid)
     shape = [min(seeds_per_chunk, 16 * room) if seeds_per_chunk else _even(grid.box.seeds, room)]
     for length in grid.box.shape[:0:-1]:
         shape.insert(0, _even(length, max(1, room // math.prod(shape))))
@@ -116,6 +125,6 @@ def kept_tile_shape(
     """`shape`, until the grid has so outgrown it that it takes over twice the files of the best."""
     best = best_tile_shape(grid, seeds_per_chunk)
     now, fewest = (math.prod(tile_counts(grid.box, each)) for each in (shape, best))
-    too_large = math.prod(shape) * grid.level_count > 16 * _CHUNK_BYTES
+    too_large = math.prod(shape) > max(math.prod(best), 4 * _room(grid))
     unwanted = seeds_per_chunk and shape[-1] != best[-1]
     return best if now > 2 * fewest or too_large or unwanted else shape

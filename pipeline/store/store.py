@@ -33,7 +33,7 @@ from sparsesweep.pipeline.store.folder import (
 )
 from sparsesweep.pipeline.store.footprint import metadata_footprint, require_room, results_footprint
 from sparsesweep.pipeline.store.inputs import keep_matrix, keep_source, load_matrix
-from sparsesweep.pipeline.store.journal import entry_keys
+from sparsesweep.pipeline.store.journal import JOURNAL, entry_keys
 from sparsesweep.pipeline.store.manifest import (
     Index,
     Manifest,
@@ -300,6 +300,7 @@ class Store:
         if old and old.chunk_format == 1 and sound and not len(missing) and _alike(old, new):
             return missing  # a store that needs no change stays as its own version can read it
         judged = self._to_judge_again(missing)
+        folder.make_folders([JOURNAL, *(old.grid.variables if old else ())])  # a purge takes them
         if old and old.chunk_format > 1:
             self._met_damage |= bool(folding.fold(folder, old, self._check))
             folding.rewrite(Snapshot(folder, old, faults=[]), damaged, self._check)

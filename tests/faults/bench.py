@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 from faults.children import Child, command_line, worker
+from sparsesweep.pipeline import survey
 
 SCRIPTED = {"label": "scripted", "call": "scripted.py:solve"}
-#: Ten chunks of two trials, with one call of the plug-in for each trial.
+#: Twenty trials, with one call of the plug-in for each.
 SPEC = {
     "design": "gaussian",
     "n": 12,
@@ -80,8 +81,10 @@ class Bench:
         (self.folder / "calls").unlink(missing_ok=True)
 
     @property
-    def chunks_done(self):
-        return len(list(self.store.glob("status/c.*")))
+    def trials_done(self):
+        if not (self.store / "zarr.json").exists():
+            return 0
+        return sum(counts["done"] for counts in survey(self.store).counts.values())
 
     def command(self, *arguments, config=()):
         """Start the command line in a forked process, with these settings for Dask."""

@@ -3,10 +3,11 @@
 from types import SimpleNamespace
 
 import pytest
+import xarray as xr
 
-from faults.bench import Bench, files
+from faults.bench import Bench
 from faults.children import scheduler
-from sparsesweep.pipeline import run
+from sparsesweep.pipeline import open_sweep, run, verify
 
 
 @pytest.fixture
@@ -17,11 +18,23 @@ def bench(tmp_path):
 
 @pytest.fixture(scope="session")
 def unbroken(tmp_path_factory):
-    """The bench's sweep, run on one thread: its data, its files, and each seed's trial."""
+    """The bench's sweep, run on one thread: its data, and each seed's trial.
+
+    `matches(store)` asserts that a store has the same results, all sound and in their chunks.
+    """
     bench = Bench(tmp_path_factory.mktemp("unbroken"))
     data = run(bench.spec, bench.store, workers=1, progress=False).compute()
-    assert len(set(bench.calls)) == len(bench.calls) == 20
-    return SimpleNamespace(data=data, files=files(bench.store), trials=bench.calls)
+    trials = list(dict.fromkeys(bench.calls))  # the run's checks repeat the first
+    assert len(trials) == 20
+    plain = xr.open_zarr(bench.store).compute()
+
+    def matches(store):
+        xr.testing.assert_equal(open_sweep(store), data)
+        xr.testing.assert_equal(xr.open_zarr(store), plain)
+        assert not verify(store)
+        return True
+
+    return SimpleNamespace(data=data, trials=trials, matches=matches)
 
 
 @pytest.fixture
