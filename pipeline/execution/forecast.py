@@ -52,6 +52,7 @@ def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
     """Model the cost of what is missing, and time a few trials of each entry to scale that."""
     experiment, missing = run.experiment, store.missing()
     check_sizes(experiment, missing, local=not resources.connect)
+    store.require_room(missing)
     modelled: dict[str, float] = defaultdict(float)
     samples: dict[str, list[Request]] = defaultdict(list)
     memory = 0

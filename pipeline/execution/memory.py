@@ -16,7 +16,7 @@ from sparsesweep.pipeline.trial import Experiment
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 #: Copies of its matrix that a trial may hold at once: with built-in code, and with the user's.
-_COPIES = {False: 2, True: 4}
+_COPIES = {False: 3, True: 4}
 
 
 class Memory(NamedTuple):

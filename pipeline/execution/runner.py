@@ -30,6 +30,7 @@ _PR_SET_PDEATHSIG = 1  # from Linux's prctl.h
 _CHILD_ENVIRONMENT = {
     **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # loky would take a kept matrix for a leak
+    "PYTHONFAULTHANDLER": os.environ.get("PYTHONFAULTHANDLER", ""),  # no dump unless asked for
 }
 
 
@@ -129,15 +130,18 @@ class Runner:
 
         # A nanny marks its worker as a daemon, which may have no children. Ours end with it.
         multiprocessing.current_process().daemon = False
-        self._executor = ProcessPoolExecutor(1, env=_CHILD_ENVIRONMENT)
         with tempfile.NamedTemporaryFile(prefix="sparsesweep-", buffering=0) as file:
             file.write(bytes(Watch.SIZE))
             self.watch = Watch(mmap.mmap(file.fileno(), Watch.SIZE))
+            self._executor = ProcessPoolExecutor(
+                1,
+                initializer=_set_up_child,
+                initargs=(os.getpid(), file.name),
+                env=_CHILD_ENVIRONMENT,
+            )
             with _interrupts_blocked():
-                future = self._executor.submit(_set_up_child, os.getpid(), file.name)
+                future = self._executor.submit(_keep, self._experiment, self._experiment.matrix)
             self._await(future, look)
-        experiment = self._experiment
-        self._await(self._executor.submit(_keep, experiment, experiment.matrix), look)
 
 
 @contextlib.contextmanager
