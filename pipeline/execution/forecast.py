@@ -3,12 +3,14 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from sparsesweep.pipeline.execution.checks import Sample
 from sparsesweep.pipeline.execution.driver import check_sizes
 from sparsesweep.pipeline.execution.local import LocalScheduler, Resources
 from sparsesweep.pipeline.execution.memory import bytes_needed
@@ -17,7 +19,7 @@ from sparsesweep.pipeline.execution.runner import CrashError, Watch
 from sparsesweep.pipeline.execution.trust import Timer
 from sparsesweep.pipeline.execution.worker import Check, Run, Worker
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.model.trials import Request
+from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.store.store import Store
 from sparsesweep.pipeline.store.survey import Missing
 from sparsesweep.pipeline.trial import Experiment, run_trials
@@ -45,6 +47,7 @@ class Forecast:
 
 class _Speed(NamedTuple):
     factor: float  #: measured seconds for each modelled one
+    samples: Sequence[Sample] = ()  #: which show how well results compress
     at_least: bool = False
 
 
@@ -52,7 +55,6 @@ def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
     """Model the cost of what is missing, and time a few trials of each entry to scale that."""
     experiment, missing = run.experiment, store.missing()
     check_sizes(experiment, missing, local=not resources.connect)
-    store.require_room(missing)
     modelled: dict[str, float] = defaultdict(float)
     samples: dict[str, list[Request]] = defaultdict(list)
     memory = 0
@@ -69,7 +71,9 @@ def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
         speeds = {entry: future.result() for entry, future in futures.items()}
     seconds = sum(modelled[entry] * speed.factor for entry, speed in speeds.items())
     seconds += REQUEST_SECONDS * len(missing)
-    footprint = store.forecast(missing)
+    timed = [sample for speed in speeds.values() for sample in speed.samples]
+    store.require_room(missing, timed)
+    footprint = store.forecast(missing, timed)
     return Forecast(
         trials=store.grid.box.trials,
         to_compute=missing.trials,
@@ -110,10 +114,11 @@ def _speed(worker: Worker, samples: list[Request]) -> _Speed:
     if not chosen:
         return _Speed(1.0)
     try:
-        return _Speed(worker.check(Check(chosen, partial(_time, chosen)), _CALL_SECONDS))
+        speed: _Speed = worker.check(Check(chosen, partial(_time, chosen)), _CALL_SECONDS)
     except CrashError as crash:
         seconds = _CALL_SECONDS * experiment.grid.level_count if crash.timed_out else 0.0
         return _Speed(seconds / _model(experiment, chosen[0]), at_least=True)
+    return speed
 
 
 def _shrunk(experiment: Experiment, request: Request) -> Request:
@@ -130,16 +135,15 @@ def _shrunk(experiment: Experiment, request: Request) -> Request:
     return request
 
 
-def _time(requests: list[Request], experiment: Experiment, watch: Watch) -> float:
-    """Measured seconds for each modelled one."""
-    timer, deadline = Timer(watch), math.inf
+def _time(requests: list[Request], experiment: Experiment, watch: Watch) -> _Speed:
+    timer, deadline, samples = Timer(watch), math.inf, list[Sample]()
     measured = modelled = 0.0
 
     def in_time(_: int, seed: int, role: str | None) -> bool:
         nonlocal deadline
         if role:
             deadline = min(deadline, time.perf_counter() + 2 * _ENTRY_SECONDS)
-        return timer(k, seed, role) and not (role and time.perf_counter() > deadline)
+        return not (role and time.perf_counter() > deadline) and timer(k, seed, role)
 
     for k, request in enumerate(requests):  # noqa: B007
         # The first round compiles, and draws a fixed matrix.
@@ -150,10 +154,12 @@ def _time(requests: list[Request], experiment: Experiment, watch: Watch) -> floa
             if Status.PENDING in trials.arrays["status"]:
                 calls = len(experiment.levels(request.point, request.solver))
                 measured += calls * timer.seconds()
-                return measured / (modelled + _model(experiment, request))
+                return _Speed(measured / (modelled + _model(experiment, request)), samples)
             if round_ and each * seeds > _POINT_SECONDS:
                 break
         measured, modelled = measured + each, modelled + _model(experiment, request)
+        few = {name: values[:8] for name, values in trials.arrays.items()}
+        samples.append((request, Trials(few)))
         if measured > _ENTRY_SECONDS / 2:
             break
-    return measured / modelled
+    return _Speed(measured / modelled, samples)

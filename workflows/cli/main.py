@@ -16,6 +16,7 @@ import typer
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.workflows.cli.diagnose import diagnose
+from sparsesweep.workflows.cli.drop import drop
 from sparsesweep.workflows.cli.plot import plot
 from sparsesweep.workflows.cli.query import query
 from sparsesweep.workflows.cli.replay import replay
@@ -52,7 +53,7 @@ def sparsesweep(
     """Find out when a sparse solver recovers the signal."""
 
 
-for command in (run, status, verify, query, plot, report, replay, reproduce, solve, diagnose):
+for command in (run, status, verify, drop, query, plot, report, replay, reproduce, solve, diagnose):
     app.command()(command)
 
 
