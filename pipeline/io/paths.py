@@ -10,5 +10,5 @@ def user_path(given: str | os.PathLike[str], folder: Path | None = None) -> Path
     Pass the text as typed, since `Path` drops a leading `./`. A relative path starts at `folder`.
     The result never starts with `~`, so taking it a second time changes nothing.
     """
-    path = Path(folder or "", os.path.expanduser(given))
+    path = Path(folder or "", os.path.expanduser(given))  # noqa: PTH111
     return path.absolute() if str(path).startswith("~") else path
