@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.cluster.profiles import Profile, read_profile
+from sparsesweep.pipeline.io.paths import user_path
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -17,7 +18,7 @@ KINDS = {"threads": None, "processes": "processes", "ssh": "ssh", "scheduler": "
 KINDS |= dict.fromkeys(["slurm", "pbs", "sge", "lsf", "oar", "moab", "htcondor"], "batch")
 
 
-class Site(Protocol):
+class Deployment(Protocol):
     def open(self) -> contextlib.AbstractContextManager["Client"]: ...
 
 
@@ -30,17 +31,17 @@ def find_profile(name: str | None, file: Path | None) -> Profile:
 
 @contextlib.contextmanager
 def connect(name: str | None, file: Path | None = None) -> Iterator["Client | None"]:
-    """Start a profile's cluster, keep it at strength, and release it on leaving the block.
+    """Start a profile's cluster, replace the jobs that end, and release it on leaving the block.
 
     `name` is a profile in `file` (by default ./cluster.yaml, or else the built-in profiles), or a
     scheduler's address. This yields None for local threads.
     """
-    site = _prepare(read_profile(name, file and Path(file)))
-    with site.open() if site else contextlib.nullcontext() as client:
+    deployment = _prepare(read_profile(name, file and user_path(file)))
+    with deployment.open() if deployment else contextlib.nullcontext() as client:
         yield client
 
 
-def _prepare(profile: Profile) -> Site | None:
+def _prepare(profile: Profile) -> Deployment | None:
     context = f"the cluster profile {profile.name!r}"
     if profile.kind not in KINDS:
         raise InputError(f"{context}: {unknown('kind', profile.kind, KINDS)}")
@@ -48,9 +49,9 @@ def _prepare(profile: Profile) -> Site | None:
         if (module := KINDS[profile.kind]) is None:
             _ = profile.threads
             return None
-        site: Site = importlib.import_module(f"{__package__}.{module}").prepare(profile)
+        deployment: Deployment = importlib.import_module(f"{__package__}.{module}").prepare(profile)
     except ModuleNotFoundError as error:
         raise InputError(f"{context} needs {error.name}: install the extra `cluster`") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"{context}: {' '.join(str(error).split())}") from None
-    return site
+    return deployment

@@ -10,7 +10,7 @@ from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.cluster import options
+from sparsesweep.pipeline.cluster import options, tls
 from sparsesweep.pipeline.cluster.profiles import Profile
 
 
@@ -21,7 +21,7 @@ def prepare(profile: Profile) -> "Existing":
         raise InputError("give either `address` or `scheduler_file`")
     if "scheduler_file" in given and not Path(given["scheduler_file"]).is_file():
         raise InputError(f"there is no scheduler_file {given['scheduler_file']}")
-    return Existing(given | {"security": options.read_security(given.get("security", False))})
+    return Existing(given | {"security": tls.read_security(given.get("security", False))})
 
 
 @dataclass(frozen=True)

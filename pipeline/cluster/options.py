@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Any
 
-from distributed import Scheduler, Security
+from distributed import Scheduler
 
 from sparsesweep.common.errors import InputError, unknown
 
 #: Dask insists on opening an HTTP port. It opens on loopback, and is closed at once.
 LOOPBACK_PORT = "127.0.0.1:0"
 PRELOAD = "sparsesweep.pipeline.cluster.preload"
-#: Dask logs a traceback for each lost worker. The keeper says in one line what matters.
+#: Dask logs a traceback for each lost worker. The supervisor says in one line what matters.
 QUIET = logging.CRITICAL + 1
 _NOT_FOR_USERS = {"self", "loop", "asynchronous", "scheduler", "name", "job_cls"}
 
@@ -35,13 +35,6 @@ def check_keys(given: Any, *classes: type, also: tuple[str, ...] = ()) -> dict[s
     for key in given.keys() - valid:
         raise InputError(unknown("key", key, valid))
     return dict(given)
-
-
-def read_security(given: Any) -> Security | None:
-    """Keys made for this run (true), none (false), or the options of `distributed.Security`."""
-    if isinstance(given, bool):
-        return Security.temporary() if given else None
-    return Security(**check_keys(given, Security, also=Security.__slots__))
 
 
 def scheduler_options(given: Any) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from distributed import Client, LocalCluster, Nanny, SpecCluster, Worker
 from distributed.core import Status
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.cluster import options
-from sparsesweep.pipeline.cluster.keeper import State, kept
+from sparsesweep.pipeline.cluster import options, tls
 from sparsesweep.pipeline.cluster.profiles import Profile
 from sparsesweep.pipeline.cluster.scaling import KEYS, Scaling, take_scaling
+from sparsesweep.pipeline.cluster.supervisor import State, supervised
 
 
 def prepare(profile: Profile) -> "Processes":
@@ -39,16 +39,16 @@ class Processes:
     scaling: Scaling
 
     def open(self) -> contextlib.AbstractContextManager[Client]:
-        return kept(self._start, _Process, self.scaling)
+        return supervised(self._start, _ProcessJob, self.scaling)
 
     def _start(self) -> SpecCluster:
         # TLS even here: without it, any user of a shared machine could run code as this one.
-        security = options.read_security(self.given.get("security", True))
+        security = tls.read_security(self.given.get("security", True))
         given = {"silence_logs": options.QUIET} | self.given
         return LocalCluster(**given | {"n_workers": 0, "security": security})
 
 
-class _Process:
+class _ProcessJob:
     """One worker. Its nanny restarts it if it dies."""
 
     def __init__(self, cluster: SpecCluster, _: int, name: str) -> None:
@@ -74,5 +74,5 @@ class _Process:
         # A worker would wait for a block that is under way, which nobody wants any more.
         await self._nanny.close(timeout=1)
 
-    def log(self) -> str:
-        return ""
+    async def log(self) -> str:
+        return ""  # a worker prints to the driver's own terminal

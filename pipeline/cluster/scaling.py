@@ -36,13 +36,13 @@ class _Adapt(BaseModel):
 
 @dataclass(frozen=True)
 class Scaling:
-    least: int  #: jobs
-    most: int
-    work_a_job: float = math.inf  #: the core-seconds that justify one job
+    minimum: int  #: jobs
+    maximum: int
+    seconds_per_job: float = math.inf  #: the core-seconds that justify one job
 
     def jobs_for(self, seconds: float) -> int:
-        needed = max(math.ceil(seconds / self.work_a_job), int(seconds > 0))
-        return min(self.most, max(self.least, needed))
+        needed = max(math.ceil(seconds / self.seconds_per_job), int(seconds > 0))
+        return min(self.maximum, max(self.minimum, needed))
 
 
 def take_scaling(options: dict[str, Any], workers: int, cores: int, default: int = 1) -> Scaling:
@@ -58,15 +58,15 @@ def take_scaling(options: dict[str, Any], workers: int, cores: int, default: int
         scale = validate(_Scale, arguments, f"{key}: ")
         jobs = max(scale.jobs or 1, (scale.n or 0) / workers, (scale.cores or 0) / cores)
         scaling = Scaling(math.ceil(jobs), math.ceil(jobs))
-    if scaling.most > MAX_JOBS:
-        raise InputError(f"{key} asks for {scaling.most:,} jobs; the limit is {MAX_JOBS:,}")
+    if scaling.maximum > MAX_JOBS:
+        raise InputError(f"{key} asks for {scaling.maximum:,} jobs; the limit is {MAX_JOBS:,}")
     return scaling
 
 
 def _adaptive(adapt: _Adapt, workers: int, cores: int) -> Scaling:
-    least = max(adapt.minimum_jobs, math.ceil(adapt.minimum / workers))
-    most = adapt.maximum_jobs or math.ceil((adapt.maximum or 0) / workers)
-    if most < max(1, least):
+    minimum = max(adapt.minimum_jobs, math.ceil(adapt.minimum / workers))
+    maximum = adapt.maximum_jobs or math.ceil((adapt.maximum or 0) / workers)
+    if maximum < max(1, minimum):
         raise InputError("adapt needs maximum_jobs or maximum, no smaller than the minimum")
     try:
         seconds = float(parse_timedelta(adapt.target_duration))
@@ -74,4 +74,4 @@ def _adaptive(adapt: _Adapt, workers: int, cores: int) -> Scaling:
         seconds = 0
     if not seconds > 0:
         raise InputError("adapt: target_duration must be a time, such as `5 minutes`")
-    return Scaling(least, most, seconds * cores)
+    return Scaling(minimum, maximum, seconds * cores)

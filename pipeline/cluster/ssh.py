@@ -18,10 +18,10 @@ from distributed import Client, Nanny, Scheduler, SpecCluster, Worker
 from pydantic import BaseModel, Field
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.cluster import options
-from sparsesweep.pipeline.cluster.keeper import State, kept
+from sparsesweep.pipeline.cluster import options, tls
 from sparsesweep.pipeline.cluster.profiles import Profile
 from sparsesweep.pipeline.cluster.scaling import Scaling
+from sparsesweep.pipeline.cluster.supervisor import State, supervised
 from sparsesweep.pipeline.io.documents import validate
 
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
@@ -59,15 +59,15 @@ class Hosts:
 
     def open(self) -> contextlib.AbstractContextManager[Client]:
         count = len(self.keys.hosts)
-        return kept(self._start, self._launch, Scaling(count, count))
+        return supervised(self._start, self._launch, Scaling(count, count))
 
     def _start(self) -> SpecCluster:
-        security = options.read_security(self.keys.security)
+        security = tls.read_security(self.keys.security)
         given = {"security": security, "protocol": "tls" if security else "tcp"}
         scheduler = {"cls": Scheduler, "options": given | self.keys.scheduler_options}
         return SpecCluster(scheduler=scheduler, security=security, silence_logs=options.QUIET)
 
-    def _launch(self, cluster: Any, number: int, name: str) -> "_Login":
+    def _launch(self, cluster: Any, number: int, name: str) -> "_SSHJob":
         keys, security = self.keys, cluster.security
         given = {"death_timeout": 60} | keys.worker_options
         if "interface" not in given:
@@ -76,7 +76,7 @@ class Hosts:
         if count > 1:
             given.setdefault("nthreads", 1)
         if keys.security is not False:
-            fields = ("tls_ca_file", "tls_worker_cert", "tls_worker_key", "require_encryption")
+            fields = (*tls.WORKER_FIELDS, "require_encryption")
             given["security"] = {field: getattr(security, field) for field in fields}
         spec = {
             k: {"cls": "distributed.Nanny", "opts": given | {"name": f"{name}-{k}"}}
@@ -88,10 +88,10 @@ class Hosts:
             f"exec {keys.remote_python[number]} -m distributed.cli.dask_spec "
             f"{shlex.quote(address)} --spec-file /dev/stdin"
         )
-        return _Login(name, keys.hosts[number], keys.connect_options[number], command, spec)
+        return _SSHJob(name, keys.hosts[number], keys.connect_options[number], command, spec)
 
 
-class _Login:
+class _SSHJob:
     """The workers of one host, for as long as one connection lasts."""
 
     def __init__(
@@ -99,7 +99,8 @@ class _Login:
     ) -> None:
         self.name, self._host, self._command, self._spec = name, host, command, spec
         self._login: dict[str, Any] = {"connect_timeout": 30, "keepalive_interval": 30} | login
-        self._lines: deque[str] = deque(maxlen=20)
+        # Enough to reach back through a chain of tracebacks to its cause.
+        self._lines: deque[str] = deque(maxlen=500)
 
     def __str__(self) -> str:
         return f"the job on {self._host}"
@@ -129,6 +130,6 @@ class _Login:
         self._task.cancel()
         await asyncio.gather(self._task, return_exceptions=True)
 
-    def log(self) -> str:
+    async def log(self) -> str:
         error = self._task.done() and not self._task.cancelled() and self._task.exception()
         return f"{type(error).__name__}: {error}" if error else "".join(self._lines)

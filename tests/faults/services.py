@@ -1,16 +1,23 @@
-"""Real SLURM, sshd and MinIO, on loopback. .ci/services installs them. None is skipped."""
+"""Real SLURM, HTCondor, sshd and MinIO, on loopback or in network namespaces of their own.
+
+.ci/services installs them. None is skipped. Namespaces need root.
+"""
 
 import contextlib
 import getpass
 import os
 import shlex
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import sys
 import tempfile
+import uuid
 from ipaddress import ip_address
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,10 +25,12 @@ from faults.bench import Bench
 from faults.children import listening, wait_until
 
 SECRET = "dummy-secret-key"
+SPARSESWEEP = Path(sys.executable).with_name("sparsesweep")
 
 
 def program(name):
-    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin", f"{sys.prefix}/minio/bin"])
+    own = (f"{sys.prefix}/{service}/bin" for service in ("minio", "htcondor"))
+    path = os.pathsep.join([*own, os.environ["PATH"], "/usr/sbin"])
     return shutil.which(name, path=path) or pytest.fail(f"{name} is missing; run .ci/services")
 
 
@@ -58,7 +67,7 @@ class Slurm:
 
 @pytest.fixture(scope="module")
 def slurm():
-    """One node with four cores, in the queue `debug`."""
+    """One node with four cores, in the queues `debug` (an hour) and `short` (a minute)."""
     host, ports = socket.gethostname().partition(".")[0], (free_port(), free_port())
     assert socket.gethostbyname(host).startswith("127."), "SLURM listens at the host name's address"
     with _servers() as servers:
@@ -86,7 +95,8 @@ def slurm():
             ReturnToService=2
             SlurmdParameters=config_overrides
             NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000
-            PartitionName=debug Nodes=ALL Default=YES State=UP MaxTime=60
+            PartitionName=debug Nodes=ALL Default=YES State=UP MaxTime=60 PriorityTier=2
+            PartitionName=short Nodes=ALL State=UP MaxTime=1
         """)
         servers.env = {"SLURM_CONF": str(folder / "slurm.conf")}
         own = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
@@ -101,27 +111,165 @@ def slurm():
         wait_until(lambda: not running.jobs("PENDING,RUNNING,COMPLETING"), every=0.2)
 
 
+def _sshd_at(folder, address, port):
+    """The arguments for an sshd, and the options that log in to it."""
+    folder.mkdir()
+    for name in ("host", "user"):
+        command = [program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / name]
+        subprocess.run(command, check=True)
+    (folder / "known").write_text(f"[{address}]:{port} {(folder / 'host.pub').read_text()}")
+    (folder / "sshd.conf").write_text(f"""
+        ListenAddress {address}:{port}
+        HostKey {folder}/host
+        AuthorizedKeysFile {folder}/user.pub
+        PasswordAuthentication no
+        KbdInteractiveAuthentication no
+        StrictModes no
+        PidFile none
+    """)
+    keys = {"client_keys": [str(folder / "user")], "known_hosts": str(folder / "known")}
+    login = {"port": port, "agent_path": None, "config": None, **keys}
+    return ["-D", "-e", "-f", folder / "sshd.conf"], login
+
+
 @pytest.fixture(scope="module")
 def sshd():
     """The options that log in to it."""
     with _servers() as servers:
-        folder, port = servers.folder, free_port()
-        for name in ("host", "user"):
-            command = [program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / name]
-            subprocess.run(command, check=True)
-        (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
-        (folder / "sshd.conf").write_text(f"""
-            ListenAddress 127.0.0.1:{port}
-            HostKey {folder}/host
-            AuthorizedKeysFile {folder}/user.pub
-            PasswordAuthentication no
-            KbdInteractiveAuthentication no
-            StrictModes no
-            PidFile none
+        arguments, login = _sshd_at(servers.folder / "ssh", "127.0.0.1", port := free_port())
+        _serve(servers, "sshd", *arguments, port=port)
+        yield login
+
+
+def _ip(*arguments):
+    return subprocess.check_output([program("ip"), *arguments], text=True)
+
+
+class Host:
+    """A new network namespace. It has only loopback, until it is linked to another."""
+
+    def __init__(self, address="127.0.0.1"):
+        self.name, self.address = f"sparsesweep-{uuid.uuid4().hex[:8]}", address
+
+    def __enter__(self):
+        _ip("netns", "add", self.name)
+        self.ip("link", "set", "lo", "up")
+        return self
+
+    def __exit__(self, *_):
+        for pid in self.pids():  # only what the test started is in there
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        _ip("netns", "delete", self.name)
+
+    def ip(self, *arguments):
+        return _ip("-netns", self.name, *arguments)
+
+    def command(self, *arguments):
+        return [program("ip"), "netns", "exec", self.name, *arguments]
+
+    def pids(self):
+        return set(map(int, _ip("netns", "pids", self.name).split()))
+
+    def listening(self):
+        table = subprocess.check_output(self.command(program("ss"), "-tlnH"), text=True)
+        return [row.split()[3].rsplit(":", 1) for row in table.splitlines()]
+
+    def link_to(self, hub):
+        port = self.name[-8:]
+        self.ip("link", "add", "eth0", "type", "veth", "peer", "name", port, "netns", hub.name)
+        for near, far, device in [(self, hub, "eth0"), (hub, self, port)]:
+            near.ip("address", "add", near.address, "peer", far.address, "dev", device)
+            near.ip("link", "set", device, "up")
+
+    def set_link(self, state):
+        self.ip("link", "set", "eth0", state)
+
+
+@pytest.fixture
+def network():
+    """A `hub`, and two `hosts` that reach nothing else. Each runs an sshd, which `logins` open."""
+    with contextlib.ExitStack() as stack:
+        hub, *hosts = (stack.enter_context(Host(f"192.0.2.{k}")) for k in (1, 2, 3))
+        servers, logins = stack.enter_context(_servers()), []
+        for host in hosts:
+            host.link_to(hub)
+            arguments, login = _sshd_at(servers.folder / host.name, host.address, 2222)
+            server = servers.start(host.command(program("sshd"), *arguments))
+            server.until(lambda server=server: "Server listening" in server.output)
+            logins.append(login)
+        yield SimpleNamespace(hub=hub, hosts=hosts, logins=logins)
+
+
+class HTCondor:
+    def __init__(self, host, config):
+        programs = Path(program("condor_master")).parent
+        # HTCondor takes no jobs from root. In a user namespace, root's files are this user's own.
+        user = "unshare", "--user", "--map-user=daemon", "--map-group=daemon"
+        env = "env", f"CONDOR_CONFIG={config}", f"PATH={programs}:{os.environ['PATH']}"
+        self._prefix = host.command(*user, *env)
+
+    def command(self, *arguments):
+        return [*self._prefix, *arguments]
+
+    def __call__(self, *arguments):
+        return subprocess.check_output(self.command(*arguments), text=True)
+
+    def jobs(self):
+        return self("condor_q", "-format", "%d.0\n", "ClusterId").split()
+
+
+@pytest.fixture(scope="module")
+def htcondor():
+    """A personal pool with two slots, in a namespace that has only loopback."""
+    with _servers() as servers, Host() as host:
+        folder, programs = servers.folder, Path(program("condor_master")).parent
+        for name in ("log", "spool", "execute", "lock"):
+            (folder / name).mkdir()
+        (config := folder / "condor.conf").write_text(f"""
+            BIN = {programs}
+            SBIN = {programs}
+            LIBEXEC = {programs}
+            LOCAL_DIR = {folder}
+            LOG = {folder}/log
+            SPOOL = {folder}/spool
+            EXECUTE = {folder}/execute
+            LOCK = {folder}/lock
+            RUN = {folder}/lock
+            DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
+            CONDOR_HOST = 127.0.0.1
+            NETWORK_INTERFACE = 127.0.0.1
+            BIND_ALL_INTERFACES = false
+            ENABLE_IPV6 = false
+            NO_DNS = true
+            DEFAULT_DOMAIN_NAME = test
+            USE_SHARED_PORT = false
+            CONDOR_DEVELOPERS = NONE
+            CONDOR_DEVELOPERS_COLLECTOR = NONE
+            SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+            ALLOW_READ = *
+            ALLOW_WRITE = *
+            ALLOW_DAEMON = *
+            ALLOW_NEGOTIATOR = *
+            ALLOW_ADMINISTRATOR = *
+            NUM_CPUS = 2
+            RUNBENCHMARKS = false
+            STARTD_DETECT_GPUS =
+            FILETRANSFER_PLUGINS =
+            STARTER_LIST = STARTER
+            BASE_CGROUP =
+            MOUNT_UNDER_SCRATCH =
+            JOB_RENICE_INCREMENT = 0
+            UPDATE_INTERVAL = 2
+            SCHEDD_MIN_INTERVAL = 1
+            NEGOTIATOR_INTERVAL = 2
+            NEGOTIATOR_MIN_INTERVAL = 1
+            NEGOTIATOR_CYCLE_DELAY = 1
         """)
-        _serve(servers, "sshd", "-D", "-e", "-f", folder / "sshd.conf", port=port)
-        keys = {"client_keys": [str(folder / "user")], "known_hosts": str(folder / "known")}
-        yield {"port": port, "agent_path": None, "config": None, **keys}
+        pool = HTCondor(host, config)
+        master = servers.start(pool.command("condor_master", "-f"))
+        master.until((folder / "spool/.schedd_address").exists)
+        yield pool
 
 
 @pytest.fixture(scope="module")
@@ -145,14 +293,14 @@ def minio():
         }
 
 
-def python_as_here():
-    """A command that starts Python as in this process, from a shell with no settings.
+def python_as_here(**more):
+    """A command that starts Python as in this process, from a shell with no settings but `more`.
 
     Another BLAS kernel would round differently, as another processor does.
     """
     names = ("PYTHONPATH", "NUMBA_", "OPENBLAS_")
-    kept = (f"{name}={value}" for name, value in os.environ.items() if name.startswith(names))
-    return shlex.join(["env", *kept, sys.executable])
+    env = {name: value for name, value in os.environ.items() if name.startswith(names)} | more
+    return shlex.join(["env", *map("=".join, env.items()), sys.executable])
 
 
 def assert_only_tls_on_loopback(processes, servers):

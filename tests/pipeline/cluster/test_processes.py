@@ -4,12 +4,13 @@ import os
 import signal
 
 import psutil
-from faults.bench import files
 from faults.children import is_gone, wait_until
 from faults.services import assert_only_tls_on_loopback
 
 
-def test_a_worker_is_killed_then_ctrl_c_and_the_sweep_goes_on(bench, unbroken):
+def test_a_worker_is_killed_then_ctrl_c_and_the_sweep_goes_on(
+    bench, unbroken, assert_equals_local_run
+):
     bench.write_profile(kind="processes", n_workers=1)
     bench.order("hold", trial := unbroken.trials[12])
     driver = bench.program("run", bench.spec, "--cluster", "test")
@@ -23,7 +24,7 @@ def test_a_worker_is_killed_then_ctrl_c_and_the_sweep_goes_on(bench, unbroken):
     wait_until(lambda: all(map(is_gone, family)), "the workers to end")
     bench.order("hold")
     bench.run().ends_with(0)
-    assert files(bench.store) == unbroken.files
+    assert_equals_local_run()
 
 
 def test_an_adaptive_worker_never_pauses_nor_outlives_a_killed_driver(bench, unbroken):

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.cluster import batch
 from sparsesweep.pipeline.cluster.connect import KINDS, connect, find_profile
 from sparsesweep.pipeline.cluster.profiles import BUILT_IN
 from sparsesweep.pipeline.cluster.scaling import take_scaling
 from sparsesweep.pipeline.io.documents import read_yaml
-from sparsesweep.solvers import InputError
 
 SLURM = {"kind": "slurm", "cores": 4, "memory": "1GB"}
 
@@ -74,6 +74,8 @@ def test_an_address_is_a_profile(address):
         (SLURM | {"memory": "lots"}, "lots"),
         (SLURM | {"processes": 8}, "must not exceed cores"),
         (SLURM | {"job_script_prologue": "module load python"}, "must be a list"),
+        (SLURM | {"job_extra_directives": {"qos": "long"}}, "must be a list"),
+        (SLURM | {"kind": "htcondor", "job_extra_directives": ["a = 1"]}, "`key: value` pairs"),
         (SLURM | {"scale": {"jobs": 2}, "adapt": {"maximum_jobs": 3}}, "only one of"),
         (SLURM | {"scale": {"jobs": 10**6}}, "the limit is"),
         (SLURM | {"adapt": {"minimum_jobs": 2}}, "needs maximum_jobs"),

@@ -4,7 +4,6 @@ import signal
 
 import psutil
 import pytest
-from faults.bench import files
 from faults.children import wait_until
 from faults.services import assert_only_tls_on_loopback
 
@@ -29,10 +28,12 @@ def submit(bench, slurm):
     assert list((bench.folder / "shared").iterdir()) == []
 
 
-def test_a_job_cancelled_midway_is_replaced(bench, slurm, submit, unbroken):
+def test_a_job_cancelled_midway_is_replaced(
+    bench, slurm, submit, unbroken, assert_equals_local_run
+):
     bench.order("hold", trial := unbroken.trials[10])
     driver = submit(cores=2, scale={"jobs": 1})
-    driver.until(lambda: bench.callers(trial) and bench.chunks_done)
+    driver.until(lambda: bench.callers(trial))
     worker = psutil.Process(bench.callers(trial)[0])
     assert_only_tls_on_loopback([worker, *driver.family()], servers=2)
     (job,) = slurm.jobs()
@@ -40,10 +41,29 @@ def test_a_job_cancelled_midway_is_replaced(bench, slurm, submit, unbroken):
     driver.until(lambda: len(bench.callers(trial)) > 1)
     bench.order("hold")
     assert f"job {job} has ended; starting another" in driver.ends_with(0)
-    assert files(bench.store) == unbroken.files
+    assert_equals_local_run()
 
 
-def test_an_adaptive_cluster_grows_and_an_interrupt_releases_it(slurm, submit):
+def test_a_job_for_two_queues_waits_for_a_busy_node_whatever_the_environment_filters(
+    bench, slurm, submit, assert_equals_local_run
+):
+    bench.env |= {"SQUEUE_PARTITION": "none", "SQUEUE_STATES": "FAILED", "SQUEUE_NAMES": "none"}
+    bench.env |= {"LOGNAME": "daemon"}
+    # One fills the node. Behind the other, a job shows the reason from its last queue, `short`.
+    sleeper = "sbatch", "--parsable", "-c4", "--output=/dev/null", "--wrap=sleep 600"
+    others = slurm(*sleeper) + slurm(*sleeper)
+    driver = submit(queue="debug,short")
+    driver.until(lambda: "PartitionTimeLimit" in driver.output)
+    (job,) = {*slurm.jobs()} - {*others}
+    slurm("scancel", *others)
+    output = driver.ends_with(0)
+    assert f"job {job} waits in the queue: PartitionTimeLimit" in output
+    assert "failed to start" not in output
+    assert_equals_local_run()
+
+
+def test_an_adaptive_cluster_grows_and_an_interrupt_releases_it(bench, slurm, submit):
+    bench.env |= {"SCANCEL_PARTITION": "none", "SCANCEL_STATE": "SUSPENDED"}
     adapt = {"maximum_jobs": 3, "target_duration": "1ms"}
     driver = submit(adapt=adapt, job_extra_directives=["--hold"])
     wait_until(lambda: len(slurm.jobs()) == 3, every=0.2)

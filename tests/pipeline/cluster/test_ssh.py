@@ -5,7 +5,6 @@ import signal
 
 import psutil
 import pytest
-from faults.bench import files
 from faults.children import is_gone, wait_until
 from faults.services import assert_only_tls_on_loopback, free_port, python_as_here
 
@@ -19,7 +18,9 @@ def over_ssh(bench, login, **changes):
     return bench.program("run", bench.spec, "--cluster", "test")
 
 
-def test_a_host_whose_workers_are_killed_is_logged_in_to_again(bench, sshd, unbroken):
+def test_a_host_whose_workers_are_killed_is_logged_in_to_again(
+    bench, sshd, unbroken, assert_equals_local_run
+):
     bench.order("hold", trial := unbroken.trials[10])
     driver = over_ssh(bench, sshd)
     driver.until(lambda: bench.callers(trial))
@@ -33,14 +34,14 @@ def test_a_host_whose_workers_are_killed_is_logged_in_to_again(bench, sshd, unbr
     bench.order("hold")
     assert "the job on 127.0.0.1 has ended; starting another" in driver.ends_with(0)
     wait_until(lambda: all(map(is_gone, started)), "the workers to end")
-    assert files(bench.store) == unbroken.files
+    assert_equals_local_run()
 
 
-def test_the_rest_go_on_without_a_host_that_is_down(bench, sshd, unbroken):
+def test_the_rest_go_on_without_a_host_that_is_down(bench, sshd, assert_equals_local_run):
     logins = [sshd | {"port": free_port()}, sshd]
     output = over_ssh(bench, logins, hosts=["127.0.0.1"] * 2).ends_with(0)
     assert "failed to start" in output
-    assert files(bench.store) == unbroken.files
+    assert_equals_local_run()
 
 
 @pytest.mark.parametrize("fault", ["python", "login"])

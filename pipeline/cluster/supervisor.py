@@ -1,4 +1,4 @@
-"""Keeping a cluster at strength: start its jobs, replace those that end, and release them all.
+"""Supervising a cluster: start its jobs, replace those that end, and release them all.
 
 Dask's own scaling does not notice a job that dies before its workers connect, nor replace a job of
 several workers, and it sizes a cluster by the few tasks submitted, not by the work left.
@@ -6,13 +6,15 @@ several workers, and it sizes a cluster by the few tasks submitted, not by the w
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import logging
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import dask.config
 from distributed import Client, SpecCluster
@@ -23,15 +25,24 @@ from sparsesweep.pipeline.cluster.scaling import BACKLOG, Scaling
 from sparsesweep.pipeline.io.messages import say
 
 TICK = 0.25
-#: Seconds before a failed start is tried again. They double with each failure, up to `SILENCE`.
-PAUSE = 0.5
+#: Seconds before a failed start is tried again. They double each time, up to `WORKER_TIMEOUT`.
+BACKOFF = 0.5
 #: Seconds that a running job may be without any worker.
-SILENCE = 300.0
+WORKER_TIMEOUT = 300.0
 #: Seconds that a job must have been surplus before it is released.
-SURPLUS = 10.0
+IDLE_TIMEOUT = 10.0
 #: Failed starts in a row that end the run: in a cluster that has never worked, and in one that has.
 ATTEMPTS = (3, 8)
-State = Literal["queued", "running", "ended"]
+_COMPLAINT = re.compile(r"error|exception|not found|no such|denied|TERM_", re.IGNORECASE)
+# A traceback's frames and the sentences that join them, and Dask's account of its progress.
+_CHATTER = re.compile(r"\s|$|Traceback |During handling |The above exception |.* - INFO - ")
+
+
+class Queued(NamedTuple):
+    reason: str = ""  #: why the job waits, if the batch system has said
+
+
+State = Queued | Literal["running", "ended"]
 
 
 class Job(Protocol):
@@ -46,7 +57,7 @@ class Job(Protocol):
 
     async def close(self) -> None: ...
 
-    def log(self) -> str:
+    async def log(self) -> str:
         """What the job has printed."""
 
 
@@ -59,7 +70,7 @@ class _Slot:
     failures: int = 0
 
 
-class Keeper:
+class Supervisor:
     def __init__(self, scheduler: Any, launch: Callable[[int, str], Job], scaling: Scaling) -> None:
         """`launch` makes a job from its slot's number and a name. This runs on Dask's loop."""
         self._scheduler, self._launch, self._scaling = scheduler, launch, scaling
@@ -68,9 +79,10 @@ class Keeper:
         self._names = (f"job{k}" for k in itertools.count())
         self._has_worked, self._last_fault = False, ""
         self._last_needed = time.monotonic()
+        self._reasons_shown = {""}
         self._closing: set[asyncio.Future[None]] = set()
 
-    async def keep(self) -> str:
+    async def run(self) -> str:
         """Go on until cancelled. If no job can start, return the reason."""
         while True:
             self._workers = defaultdict(list)
@@ -96,10 +108,10 @@ class Keeper:
         unused = (k for k in itertools.count() if k not in self._slots)
         for number in itertools.islice(unused, max(0, wanted - len(self._slots))):
             self._slots[number] = slot = _Slot()
-            slot.task = asyncio.create_task(self._tend(number, slot))
+            slot.task = asyncio.create_task(self._keep_filled(number, slot))
         if wanted >= len(self._slots):
             self._last_needed = time.monotonic()
-        elif time.monotonic() - self._last_needed > SURPLUS:
+        elif time.monotonic() - self._last_needed > IDLE_TIMEOUT:
             # Those still in the queue go first.
             by_size = sorted(self._slots.items(), key=lambda item: len(self._workers_of(item[1])))
             for number, slot in by_size:
@@ -111,10 +123,10 @@ class Keeper:
     def _workers_of(self, slot: _Slot) -> list[Any]:
         return self._workers.get(slot.job.name, []) if slot.job else []
 
-    async def _tend(self, number: int, slot: _Slot) -> None:
+    async def _keep_filled(self, number: int, slot: _Slot) -> None:
         while True:
             try:
-                await self._see_through(number, slot)
+                await self._run_job(number, slot)
                 say(f"{slot.job} has ended; starting another")
             except Exception as error:
                 fault = " ".join(str(error).split()) or type(error).__name__
@@ -122,9 +134,9 @@ class Keeper:
                     say(f"a job failed to start, and will be tried again: {fault}")
                 self._last_fault = fault
                 slot.failures += 1
-                await asyncio.sleep(min(SILENCE, PAUSE * 2 ** min(slot.failures - 1, 20)))
+                await asyncio.sleep(min(WORKER_TIMEOUT, BACKOFF * 2 ** min(slot.failures - 1, 20)))
 
-    async def _see_through(self, number: int, slot: _Slot) -> None:
+    async def _run_job(self, number: int, slot: _Slot) -> None:
         """Run one job to its end. Raise if it never had a worker."""
         slot.job = job = self._launch(number, next(self._names))
         starting = asyncio.ensure_future(job.start())
@@ -136,22 +148,32 @@ class Keeper:
             self._closing.add(closing := asyncio.ensure_future(_close(job, starting)))
             closing.add_done_callback(self._closing.discard)
         if not worked:
-            last = [line for line in job.log().splitlines() if line.strip()][-3:]
-            raise InputError(f"{job} ended with no worker. {' | '.join(last) or 'It left no log'}")
+            raise InputError(f"{job} ended with no worker. {_cause(await job.log())}")
 
     async def _watch(self, slot: _Slot, job: Job) -> bool:
         worked, last_sign = False, time.monotonic()
-        while time.monotonic() - last_sign < SILENCE:
+        while True:
             await asyncio.sleep(TICK)
             if self._workers_of(slot):
                 worked = self._has_worked = True
                 slot.failures = 0
-            elif (state := await job.state()) == "ended":
-                break
-            elif state == "running":
+            elif isinstance(state := await job.state(), Queued):
+                if state.reason not in self._reasons_shown:
+                    self._reasons_shown.add(state.reason)
+                    say(f"{job} waits in the queue: {state.reason}")
+            elif state == "ended" or time.monotonic() - last_sign > WORKER_TIMEOUT:
+                return worked
+            else:
                 continue
             last_sign = time.monotonic()
-        return worked
+
+
+def _cause(log: str) -> str:
+    """A log's first complaints and its last lines. The end alone says only that Dask gave up."""
+    lines = [line for line in log.splitlines() if not _CHATTER.match(line)]
+    complaints = [line for line in dict.fromkeys(lines) if _COMPLAINT.search(line)]
+    shown = dict.fromkeys(complaints[:4] + lines[-2:]) or log.splitlines()[-2:]
+    return " | ".join(line[:300] for line in shown) or "It left no log"
 
 
 async def _close(job: Job, starting: "asyncio.Future[None]") -> None:
@@ -177,27 +199,27 @@ def _started(start: Callable[[], SpecCluster]) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def kept(
+def supervised(
     start: Callable[[], SpecCluster],
     launch: Callable[[SpecCluster, int, str], Job],
     scaling: Scaling,
 ) -> Iterator[Client]:
-    """A client of a cluster whose jobs a `Keeper` looks after. `start` gives one with no jobs."""
+    """A client of a cluster whose jobs a `Supervisor` looks after. `start` gives one with none."""
     faults: list[Exception] = []
 
-    async def keep() -> None:
+    async def supervise() -> None:
         if not cluster.scheduler_spec["options"]["dashboard"]:
             cluster.scheduler.http_server.stop()
         try:
-            faults.append(InputError(await keeper.keep()))
+            faults.append(InputError(await supervisor.run()))
         except Exception as error:
             faults.append(error)
         # This ends whatever the driver is waiting for.
         await asyncio.to_thread(client.close)
 
     with _started(start) as cluster, Client(cluster, set_as_default=False) as client:
-        keeper = Keeper(cluster.scheduler, lambda k, name: launch(cluster, k, name), scaling)
-        keeping = asyncio.run_coroutine_threadsafe(keep(), cluster.loop.asyncio_loop)
+        supervisor = Supervisor(cluster.scheduler, functools.partial(launch, cluster), scaling)
+        supervising = asyncio.run_coroutine_threadsafe(supervise(), cluster.loop.asyncio_loop)
         try:
             yield client
         except Exception:
@@ -205,5 +227,5 @@ def kept(
                 raise faults[0] from None
             raise
         finally:
-            keeping.cancel()
-            cluster.sync(keeper.release)
+            supervising.cancel()
+            cluster.sync(supervisor.release)

@@ -1,11 +1,13 @@
-"""The keeper's decisions, with a scheduler and jobs that only pretend."""
+"""The supervisor's decisions, with a scheduler and jobs that only pretend."""
 
 import asyncio
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
-from sparsesweep.pipeline.cluster import keeper
+from sparsesweep.pipeline.cluster import supervisor
 from sparsesweep.pipeline.cluster.scaling import BACKLOG, Scaling
 
 
@@ -15,9 +17,9 @@ class Pretence:
     queued = unrunnable = ()
     total_occupancy = 0
 
-    def __init__(self, broken=()):
+    def __init__(self, broken=(), log="why"):
         self.workers, self.task_metadata, self.jobs, self.broken = {}, {}, set(), broken
-        self.submitted = 0
+        self.submitted, self.log = 0, log
 
     def launch(self, number, name):
         async def start():
@@ -34,13 +36,17 @@ class Pretence:
             self.jobs.remove(name)
             self.workers.pop(name, None)
 
-        return SimpleNamespace(name=name, start=start, state=state, close=close, log=lambda: "why")
+        async def log():
+            return self.log
+
+        return SimpleNamespace(name=name, start=start, state=state, close=close, log=log)
 
 
 @pytest.fixture(autouse=True)
 def _hurried(monkeypatch):
-    for name, value in {"TICK": 0.001, "SURPLUS": 0.01, "SILENCE": 0.2, "PAUSE": 0.001}.items():
-        monkeypatch.setattr(keeper, name, value)
+    seconds = {"TICK": 0.001, "IDLE_TIMEOUT": 0.01, "WORKER_TIMEOUT": 0.2, "BACKOFF": 0.001}
+    for name, value in seconds.items():
+        monkeypatch.setattr(supervisor, name, value)
 
 
 def play(system, scaling, script):
@@ -49,11 +55,11 @@ def play(system, scaling, script):
             await asyncio.sleep(0.001)
 
     async def main():
-        kept = keeper.Keeper(system, system.launch, scaling)
-        keeping = asyncio.create_task(kept.keep())
-        await asyncio.wait_for(script(until, keeping), 60)
-        keeping.cancel()
-        await kept.release()
+        supervised = supervisor.Supervisor(system, system.launch, scaling)
+        running = asyncio.create_task(supervised.run())
+        await asyncio.wait_for(script(until, running), 60)
+        running.cancel()
+        await supervised.release()
 
     asyncio.run(main())
     assert system.jobs == set()
@@ -73,9 +79,9 @@ def test_it_grows_with_the_work_and_releases_only_idle_jobs():
 
 
 def test_one_bad_host_does_not_end_the_run(capsys):
-    async def script(until, keeping):
+    async def script(until, running):
         await until(lambda: system.submitted > 4)
-        assert not keeping.done()
+        assert not running.done()
         assert system.workers.keys() == {"job1"}
 
     play(system := Pretence(broken=[0]), Scaling(2, 2), script)
@@ -83,10 +89,30 @@ def test_one_bad_host_does_not_end_the_run(capsys):
 
 
 def test_jobs_that_run_but_never_connect_end_the_run():
-    async def script(_, keeping):
-        assert (await keeping).endswith("ended with no worker. why")
+    async def script(_, running):
+        assert (await running).endswith("ended with no worker. why")
 
     play(Pretence(broken=[0, 1]), Scaling(2, 2), script)
+
+
+def test_the_root_of_a_chain_of_tracebacks_is_shown():
+    script = """
+try:
+    try:
+        raise ValueError("certificate is not yet valid")
+    except ValueError as error:
+        raise OSError from error
+except OSError:
+    raise RuntimeError("Nanny failed to start.")
+"""
+    crash = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    log = f"12:00 - distributed.nanny - INFO - Start\n{crash.stderr}"
+
+    async def story(_, running):
+        shown = "ValueError: certificate is not yet valid | OSError | RuntimeError: Nanny failed"
+        assert (await running).endswith(f"no worker. {shown} to start.")
+
+    play(Pretence(broken=[0], log=log), Scaling(1, 1), story)
 
 
 def test_a_job_that_is_being_submitted_is_released_too():
