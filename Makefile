@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test test-services lowest lint bench lock
 
 demo: .venv/has-core  ## the main job: sweep OMP and IHT, and draw the curves in results/
 	$(BIN)/sparsesweep reproduce demo --out results
 
 test: .venv/has-test  ## every test that needs no service
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+test-services: .venv/has-dev  ## the tests on real SLURM, HTCondor, sshd, MinIO and a browser; needs root
+	bash .ci/services
+	$(BIN)/pytest -m service --numprocesses 2
+
+lowest: $(BIN)/uv  ## the README's sweep and a failing trial, on the lowest versions allowed
+	bash .ci/lowest
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -17,13 +24,15 @@ lint: .venv/has-dev
 bench: .venv/has-bench  ## JOBS="greedy sweeps" runs only those
 	$(BIN)/python -m benchmarks $(JOBS)
 
-lock: .venv/has-core
-	$(BIN)/python -m pip install --quiet uv
+lock: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
 
 # has-core is the package alone; any other name is one of its extras.
 .venv/has-%: pyproject.toml requirements.lock | $(BIN)/python
