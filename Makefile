@@ -11,7 +11,7 @@ test: .venv/has-test  ## every test that needs no service
 
 test-services: .venv/has-dev  ## the tests on real SLURM, HTCondor, sshd, MinIO and a browser; needs root
 	bash .ci/services
-	$(BIN)/pytest -m service --numprocesses 2
+	$(BIN)/pytest -m service --numprocesses 2 --dist worksteal
 
 lowest: $(BIN)/uv  ## the README's sweep and a failing trial, on the lowest versions allowed
 	bash .ci/lowest
