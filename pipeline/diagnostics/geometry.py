@@ -92,6 +92,8 @@ class Geometry:
 
 
 def _checked(A: ArrayLike) -> Floats:
+    if np.iscomplexobj(A):
+        raise InputError("A is complex; conditioning is measured only for real matrices")
     matrix = as_real(A, "A")
     if matrix.ndim != 2 or not matrix.size:
         raise InputError(f"A must be a matrix with rows and columns; its shape is {matrix.shape}")

@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 
 from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.io.encoding import as_utf8
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -51,7 +52,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
     try:
-        document = parse_yaml(path.read_bytes())
+        document = parse_yaml(as_utf8(path.read_bytes()))
     except RecursionError:
         raise InputError(f"{path} is nested deeper than {MAX_DEPTH} levels") from None
     except (YAMLError, ValueError) as error:

@@ -1,17 +1,16 @@
 """MATLAB's .mat files. A field of a struct goes by a dotted name, such as ``Problem.A``."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from scipy.io import loadmat, whosmat
+from scipy.io import loadmat
 from scipy.sparse import csc_array, issparse
 
-from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.io.named import NamedMatrix, check_shape, dense
-from sparsesweep.pipeline.io.variables import choice_note, choose_variable
+from sparsesweep.pipeline.io.named import NamedMatrix, check_shape, choose_variable
 
 _INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _NUMERIC = {"double", "single", "logical", "sparse", *_INTEGERS}
@@ -24,22 +23,18 @@ def read_mat(path: Path, variable: str | None = None, length: int | None = None)
 
 
 def _read_classic(path: Path, variable: str | None, length: int | None) -> NamedMatrix:
-    with path.open("rb") as file:
-        if file.read(1) == b"#":
-            raise InputError("it is in Octave's text format; save it again with `save -v7`")
-        listed = [entry for entry in whosmat(file) if not entry[0].startswith("__")]
-        shapes = {name: shape if kind in _NUMERIC else None for name, shape, kind in listed}
-        # Only loading a struct shows its fields.
-        structs = [name for name, _, kind in listed if kind == "struct" and variable not in shapes]
-        loaded = loadmat(file, variable_names=structs, spmatrix=False)
-        fields = dict(field for name in structs for field in _fields(name, loaded[name]))
-        shapes = {name: shape for name, shape in shapes.items() if name not in structs}
-        shapes |= {name: _classic_shape(value) for name, value in fields.items()}
-        name = choose_variable(shapes, variable, length)
-        check_shape(shapes[name] or ())
-        if name not in fields:
-            fields = loadmat(file, variable_names=[name], spmatrix=False)
-    return NamedMatrix(dense(fields[name]), notes=choice_note(shapes, name))
+    with path.open("rb") as file, warnings.catch_warnings():
+        # SciPy gives every object (a string, table or datetime) one name, and cannot list them.
+        warnings.filterwarnings("ignore", "Duplicate variable name")
+        wanted = variable and [variable.partition(".")[0]]
+        loaded = loadmat(file, variable_names=wanted, spmatrix=False)
+        if wanted and wanted[0] not in loaded:
+            loaded = loadmat(file, spmatrix=False)  # for the names to offer
+    named = (item for item in loaded.items() if not item[0].startswith("__"))
+    fields = dict(field for item in named for field in _fields(*item))
+    shapes = {name: _classic_shape(value) for name, value in fields.items()}
+    name, note = choose_variable(shapes, variable, length)
+    return NamedMatrix(fields[name], notes=note)
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -60,16 +55,16 @@ def _read_hdf5(path: Path, variable: str | None, length: int | None) -> NamedMat
     with h5py.File(path, locking=False) as file:
         nodes = dict(_nodes("", file))
         shapes = {name: _hdf5_shape(node) for name, node in nodes.items()}
-        name = choose_variable(shapes, variable, length)
+        name, note = choose_variable(shapes, variable, length)
         node, shape = nodes[name], shapes[name] or ()
-        check_shape(shape)
+        check_shape(shape, sparse="MATLAB_sparse" in node.attrs)
         if "MATLAB_sparse" not in node.attrs:
-            array = _real(node).T
+            array = _numbers(node).T
         elif "data" in node:
-            array = csc_array((_real(node["data"]), node["ir"][()], node["jc"][()]), shape)
+            array = csc_array((_numbers(node["data"]), node["ir"][()], node["jc"][()]), shape)
         else:
-            array = np.zeros(shape)
-    return NamedMatrix(dense(array), notes=choice_note(shapes, name))
+            array = csc_array(shape)
+    return NamedMatrix(array, notes=note)
 
 
 def _nodes(prefix: str, group: Any) -> Iterator[tuple[str, Any]]:
@@ -97,7 +92,6 @@ def _class_of(node: Any) -> str:
     return str(np.asarray(node.attrs.get("MATLAB_class", "")).astype(str))
 
 
-def _real(dataset: Any) -> Any:
-    if dataset.dtype.names:
-        raise InputError("the array holds complex values, not real numbers")
-    return dataset[()]
+def _numbers(dataset: Any) -> Any:
+    array = dataset[()]
+    return array["real"] + 1j * array["imag"] if dataset.dtype.names else array

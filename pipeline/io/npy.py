@@ -9,8 +9,7 @@ from numpy.lib import format as npy
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.io.named import NamedMatrix, check_shape, dense
-from sparsesweep.pipeline.io.variables import choice_note, choose_variable
+from sparsesweep.pipeline.io.named import NamedMatrix, check_shape, choose_variable
 
 
 def read_npy(path: Path) -> NamedMatrix:
@@ -29,14 +28,14 @@ def read_npz(path: Path, variable: str | None = None, length: int | None = None)
         if variable is None and {"format", "shape", "data"} <= members.keys():
             return _read_sparse(path)
         shapes = {name: _shape(archive.open(member)) for name, member in members.items()}
-        name = choose_variable(shapes, variable, length)
-        return _read_array(archive.open(members[name]), choice_note(shapes, name))
+        name, note = choose_variable(shapes, variable, length)
+        return _read_array(archive.open(members[name]), note)
 
 
 def _read_sparse(path: Path) -> NamedMatrix:
     from scipy.sparse import load_npz
 
-    return NamedMatrix(dense(load_npz(path)))
+    return NamedMatrix(load_npz(path))
 
 
 def _read_array(file: IO[bytes], notes: tuple[str, ...] = ()) -> NamedMatrix:
@@ -45,18 +44,19 @@ def _read_array(file: IO[bytes], notes: tuple[str, ...] = ()) -> NamedMatrix:
         raise InputError("it holds Python objects, and pickles are never loaded; save floats")
     check_shape(shape)
     if not _is_numeric(dtype):
-        raise InputError(f"the array holds {dtype} values, not real numbers")
+        raise InputError(f"the array holds {dtype} values, not numbers")
     file.seek(0)
     array = npy.read_array(file, allow_pickle=False)
     if file.read(1):
         raise InputError("more data follows the first array; save one array to a file")
-    values = structured_to_unstructured(array, np.float64) if dtype.names else array
-    return NamedMatrix(dense(values), dtype.names, notes=notes)
+    values = structured_to_unstructured(array) if dtype.names else array
+    # The header above was read as Latin-1, so only the array's own names are right.
+    return NamedMatrix(values, array.dtype.names, notes=notes)
 
 
 def _shape(file: IO[bytes]) -> tuple[int, ...] | None:
     shape, dtype = _header(file)
-    if not _is_numeric(dtype) and dtype.kind != "c":
+    if not _is_numeric(dtype):
         return None
     return (*shape, len(dtype.names)) if dtype.names else shape
 
@@ -73,4 +73,4 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 def _is_numeric(dtype: np.dtype[Any]) -> bool:
     fields = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
-    return all(field.kind in "biuf" for field in fields)
+    return all(field.kind in "biufc" for field in fields)

@@ -9,11 +9,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from enumeration import restricted_eigenvalues
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_diabetes, load_linnerud
-from sklearn.linear_model import LinearRegression, orthogonal_mp
+from sklearn.datasets import dump_svmlight_file, load_diabetes, load_linnerud
+from sklearn.linear_model import Lars, LinearRegression, orthogonal_mp
 
+from sparsesweep.solvers import api
+from sparsesweep.solvers.results import Fit
 from sparsesweep.workflows.cli.main import main
 
 
@@ -88,6 +91,14 @@ def test_an_empty_support_is_a_table_without_rows(call):
         ("solve A.csv y.csv -s 2 --y-header FALSE", "443 rows, but the matrix has 442"),
         ("solve A.csv y.csv -s 2 --y-variable y", "--y-variable does not apply"),
         ("solve A.csv none.csv -s 2", "none.csv: No such file"),
+        ("solve A.csv -s 2", "y is missing"),
+        ("solve A.csv y.csv -s 2 --target bmi", "not both"),
+        ("solve A.csv -s 2 --target bim", "did you mean 'bmi'"),
+        ("solve A.csv -s 2 --target 1 --drop 1", "column 1 is dropped"),
+        ("solve A.csv -s 2 --target bmi --y-skip 1", "there is none"),
+        ("solve A.csv y.csv -s 2 --option include=[bim]", "did you mean 'bmi'"),
+        ("solve A.csv y.csv -s 2 --intercept --sparse", "needs a dense A"),
+        ("diagnose A.csv --drop bmi --support bmi", "unknown column 'bmi'"),
         ("diagnose y.csv", "set --header to true"),
         ("diagnose A.csv --index maybe", "--index is 'maybe'"),
         ("diagnose A.csv --support bim", "did you mean 'bmi'"),
@@ -126,3 +137,64 @@ def test_printed_brackets_are_rounded_outwards(call):
     assert shown
     for row, (lower, upper) in zip(brackets, shown, strict=True):
         assert float(lower) <= float(row["lower"]) < float(row["upper"]) <= float(upper)
+
+
+@pytest.fixture
+def raw():
+    """The diabetes data as measured, with the target and a constant among the columns."""
+    A, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    return A, y, A.assign(site="north", progression=y, constant=0.1)
+
+
+@pytest.mark.parametrize("solver", ["omp", "lasso", "fastcan"])
+def test_one_table_with_a_target_and_an_intercept(call, raw, solver):
+    A, y, table = raw
+    table.to_csv("table.csv", index=False)
+    line = "solve table.csv --target progression --drop site --intercept -s 4 --format json"
+    fit = json.loads(call(f"{line} --solver {solver}").out)
+    assert_allclose(fit["intercept"], y.mean() - A.mean() @ fit["coef"][:10])
+    if solver == "lasso":
+        assert sorted(fit["support"]) == [2, 3, 6, 8]
+        assert_allclose(
+            fit["coef"][:10], Lars(n_nonzero_coefs=4).fit(A / A.std(), y).coef_ / A.std()
+        )
+    else:
+        model = LinearRegression().fit(A[fit["names"]], y)
+        assert_allclose(np.take(fit["coef"], fit["support"]), model.coef_)
+
+
+def test_a_constant_column_adds_nothing_to_an_intercept(call, raw):
+    raw[2].to_csv("table.csv", index=False)
+    fit = json.loads(
+        call("solve table.csv --target 11 --drop 10 --intercept -s max --format json").out
+    )
+    assert sorted(fit["names"]) == sorted(raw[0])
+    assert_allclose(fit["intercept"], LinearRegression().fit(*raw[:2]).intercept_)
+
+
+def test_columns_are_included_and_excluded_by_name(call):
+    line = "solve A.csv y.csv -s 3 --drop sex --option include=[age,3] --option exclude=bmi"
+    assert json.loads(call(f"{line} --format json").out)["names"] == ["age", "s1", "s5"]
+
+
+def test_the_labels_of_a_libsvm_file_are_y(call):
+    A, y = load_diabetes(return_X_y=True)
+    dump_svmlight_file(A, y, "train.txt")
+    fit = json.loads(call("solve train.txt -s 3 --format json").out)
+    assert_allclose(fit["coef"], orthogonal_mp(A, y, n_nonzero_coefs=3))
+
+
+def test_complex_and_sparse_data_reach_the_solver_and_the_fit_is_printed_in_parts(
+    call, monkeypatch
+):
+    def least_squares(self, A, y, s):
+        return Fit(np.linalg.lstsq(A.toarray(), y)[0], [[0, 1]], ["converged"], [1])
+
+    monkeypatch.setattr(api.Solver, "__call__", least_squares)
+    scipy.sparse.save_npz("Z.npz", scipy.sparse.csr_array([[1j, 0, 2], [0, 1, 3 - 4j], [0, 0, 5j]]))
+    line = "solve Z.npz --target 2 --sparse -s 2 --format"
+    fit = json.loads(call(f"{line} json").out)
+    assert (fit["coef"], fit["residual_norm"]) == ({"real": [0, 3], "imag": [-2, -4]}, 5)
+    table = pd.read_csv(io.StringIO(call(f"{line} csv").out))
+    assert table.to_dict("list") == {"column": [0, 1], "coef_real": [0, 3], "coef_imag": [-2, -4]}
+    assert "complex" in call("diagnose Z.npz", status=2).err

@@ -1,19 +1,20 @@
 """``sparsesweep diagnose``: how hard the user's matrix is."""
 
-import csv
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.common.errors import InputError
 from sparsesweep.workflows.cli.matrix_files import (
     DecimalMark,
+    Drop,
     Header,
     Index,
     MatrixFile,
     Skip,
     Variable,
+    listed,
     load,
 )
 from sparsesweep.workflows.output import Format, print_table
@@ -47,6 +48,7 @@ def diagnose(
     ] = True,
     effort: Annotated[float, Option(help="Multiplies the work spent narrowing brackets.")] = 1.0,
     format: Annotated[Format, Option(help="How to print the rows.")] = Format.table,
+    drop: Drop = None,
     variable: Variable = None,
     header: Header = None,
     index: Index = None,
@@ -59,12 +61,16 @@ def diagnose(
     """
     from sparsesweep import pipeline
 
-    A = load(a_file, variable=variable, header=header, index=index, skip=skip, decimal=decimal)
+    for level in listed(levels):
+        if not level.isdecimal():
+            raise InputError(f"s holds {level!r}, which is not a whole number from 1 up")
+    layout = {"header": header, "index": index, "skip": skip, "decimal": decimal}
+    A = load(a_file, variable=variable, drop=drop, **layout)
     table = pipeline.diagnose(
         A.values,
-        _numbers(levels, ()),
-        support=_numbers(support, A.columns or ()),
-        true_support=_numbers(true_support, A.columns or ()),
+        list(map(int, listed(levels))) if levels else None,
+        support=A.find(listed(support, A.columns)) if support else None,
+        true_support=A.find(listed(true_support, A.columns)) if true_support else None,
         normalize=normalize,
         effort=effort,
     )
@@ -76,30 +82,6 @@ def diagnose(
     elif format is Format.csv:
         table["columns"] = [", ".join(map(str, columns)) for columns in table["columns"]]
     print_table(table, format)
-
-
-def _numbers(lists: list[str] | None, names: tuple[str, ...]) -> list[int] | None:
-    if not lists:
-        return None
-    # A name that holds a comma may be given in double quotes, or alone.
-    items = ([text] if text in names else next(csv.reader([text]), []) for text in lists)
-    return [_number(item.strip(), names) for group in items for item in group]
-
-
-def _number(item: str, names: tuple[str, ...]) -> int:
-    matches = {j for j, name in enumerate(names) if name == item}
-    if item.isdecimal() and (not matches or int(item) < len(names)):
-        matches.add(int(item))
-    if len(matches) > 1:
-        listed = " or ".join(map(str, sorted(matches)))
-        raise InputError(f"{item!r} may mean column {listed}; give its number as +{min(matches)}")
-    if matches:
-        return matches.pop()
-    try:
-        return int(item)
-    except ValueError:
-        named = unknown("column", item, names) if 0 < len(names) <= 50 else None
-        raise InputError(named or f"{item!r} is not a whole number or a column's name") from None
 
 
 def _readable(table: "pd.DataFrame") -> "pd.DataFrame":

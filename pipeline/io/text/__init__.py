@@ -1,1 +1,1 @@
-"""Tables in text: CSV, TSV, and columns between spaces."""
+"""Tables: CSV, TSV, columns between spaces, and the sheets of a workbook."""

@@ -1,5 +1,6 @@
 import gzip
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io import named
 from sparsesweep.pipeline.io.matrix import NamedMatrix, read_matrix, read_targets
+from sparsesweep.pipeline.io.text import table
 
 VALUES = [[1.5, 2000.25, -3], [0.25, 5, 6], [7, -8.5, 9]]
 BODY = "1.5,2000.25,-3\n0.25,5,6\n7,-8.5,9\n"
@@ -16,8 +18,13 @@ TABLE = "a,b,c\n" + BODY
 EUROPEAN = TABLE.replace(",", ";").replace(".", ",")
 
 
+@pytest.fixture(params=["row by row", "arrow"])
+def either_parser(request, monkeypatch):
+    monkeypatch.setattr(table, "ARROW_BYTES", 0 if request.param == "arrow" else 10**9)
+
+
 @pytest.fixture
-def saved(tmp_path):
+def saved(tmp_path, either_parser):
     def save(text, name="A.csv"):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         return tmp_path / name
@@ -72,7 +79,8 @@ def test_a_table_without_a_header_keeps_its_first_row(saved, above):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_what_pandas_writes_is_read_exactly_or_asked_about(tmp_path, seed):
+def test_what_pandas_writes_is_read_exactly_or_asked_about(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(table, "ARROW_BYTES", seed % 2 * 10**9)
     rng = np.random.default_rng(seed)
     n, d = rng.integers(3, 30), rng.choice([1, 2, 3, 12])
     values = [rng.standard_normal((n, d)) * 10.0 ** rng.integers(-9, 9), rng.poisson(1, (n, d))]
@@ -160,7 +168,7 @@ def test_a_bad_cell_is_never_read_or_dropped(saved, cell, header, row, column):
         ("a,b,c\n", "no rows of numbers"),
         (TABLE + "1,2\n", "line 5.* columns 1–2"),
         (TABLE + "1,2,3,4\n", "line 5.* columns 1–4"),
-        (TABLE + "Source: a survey\n", "line 5, starting 'Source"),
+        (TABLE + "Source: a survey\n", "line 5 .'Source"),
         (TABLE + TABLE, "line 5, column 1"),
         ("a,b,c\nNA,NA,NA\n" + BODY, "line 2, column 1"),
         ("a,b,c,d\n" + BODY.replace("\n", ",\n"), r"line 2, column 4 \('d'\) is empty"),
@@ -169,14 +177,15 @@ def test_a_bad_cell_is_never_read_or_dropped(saved, cell, header, row, column):
         ("a;b\n1.5;2,5\n", "line 2, column 2 .*decimal mark"),
         ('y\n1.5\n""\n2.5\n', "line 3 is an empty cell"),
         ("1.O\n1.5\n2.5\n", "line 1"),
-        (",a\nr,1\ns,2\nTotal,3\n", "line 4 .*summary"),
+        (",a\nr,1\ns,2\nTotal,3\n", "last row .*summary"),
         (",Unnamed: 0,a\n0,0,1.5\n1,1,2.5\n", "column 2 .*labels"),
         (",index,a\n0,748,1.5\n1,152,2.5\n", "column 2 .*labels"),
         ("a,sample_id\n1.5,748\n2.5,152\n", "column 2 .*labels"),
         ("patient,a\n" + "".join(f"{k**3},0.5\n" for k in range(10)), "column 1 .*`index`"),
-        (TABLE.encode("utf-16"), "not UTF-8"),
-        (TABLE.encode("utf-16-le"), "not UTF-8"),
-        (TABLE.replace("a", "é").encode("latin-1"), "not UTF-8"),
+        (TABLE.encode("utf-16-le"), "not text in UTF-8"),
+        ("day,rain\nmon,0.5\ntue,T\nwed,T\n", "line 3, column 2 .*'T'"),
+        ("row.names,a,b\n3,0.5,7\n9,1.5,7\n", "column 1 .*`index`"),
+        ("case,a,b\n" + "".join(f"{k**3},0.5,7\n" for k in range(10)), "column 1 .*`index`"),
     ],
 )
 def test_a_faulty_file_gets_its_cause(saved, text, message):
@@ -193,19 +202,20 @@ def test_suffixes_in_capitals_and_compressed_text(saved):
     assert_array_equal(read_matrix(saved(gzip.compress(TABLE.encode()), "A.CSV.GZ")).values, VALUES)
 
 
-def test_memory_stays_near_the_size_of_the_matrix(saved):
-    path = saved((",".join(["0.5"] * 20) + "\n") * 40_000)
+def test_memory_stays_within_the_text_and_twice_the_matrix(tmp_path):
+    (path := tmp_path / "A.csv").write_text(TABLE)
+    read_matrix(path)  # so that imports are not counted
+    path.write_text((",".join(["0.5"] * 20) + "\n") * 30_000)
     tracemalloc.start()
     values = read_matrix(path).values
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2 * values.nbytes
+    assert peak < path.stat().st_size + 2 * values.nbytes
 
 
-@pytest.mark.parametrize(("limit", "message"), [(1000, "half of the table"), (20_000, "down to")])
-def test_a_table_past_the_limit_is_refused(saved, monkeypatch, limit, message):
-    monkeypatch.setattr(named, "MAX_ENTRIES", limit)
-    with pytest.raises(InputError, match=message):
+def test_a_table_past_the_limit_is_refused(saved, monkeypatch):
+    monkeypatch.setattr(named, "MAX_ENTRIES", 20_000)
+    with pytest.raises(InputError, match=r"9,000×3 .* the limit"):
         read_matrix(saved(BODY * 3000))
 
 
@@ -237,3 +247,107 @@ def test_y_must_match_the_matrix_row_for_row(saved):
 def test_rows_numbered_by_pandas_go_with_those_numbered_by_r(saved):
     A = read_matrix(saved(",a,b\n0,1.5,5\n1,3,2\n"))
     assert_array_equal(read_targets(saved('"","y"\n"1",7.5\n"2",8\n'), A).values, [[7.5], [8]])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["A.csv", "A.data", "A"])
+def test_what_excel_saves_keeps_its_names(saved, encoding, name):
+    matrix = read_matrix(saved(("°C,µm,Größe\n" + BODY).encode(encoding), name))
+    assert (matrix.values.tolist(), matrix.columns) == (VALUES, ("°C", "µm", "Größe"))
+
+
+def test_a_column_of_t_and_f_is_truth_but_a_column_named_t_is_not(saved):
+    matrix = read_matrix(saved("train,T\nT,0.5\nF,2.5\nT,1\n"))
+    assert matrix.values.tolist() == [[1, 0.5], [0, 2.5], [1, 1]]
+    assert matrix.columns == ("train", "T")
+
+
+def test_complex_cells_as_matlab_and_pandas_write_them(saved):
+    matrix = read_matrix(saved("1.5+2i,3\n(0.5-1e-3j),2j\n"))
+    assert matrix.values.tolist() == [[1.5 + 2j, 3], [0.5 - 1e-3j, 2j]]
+
+
+def test_numbers_are_rounded_exactly(saved):
+    hard = ["9007199254740993.0000001", "2.2250738585072011e-308", "0.1" + "0" * 40 + "1", "5e-324"]
+    assert read_matrix(saved("\n".join(hard))).values[:, 0].tolist() == list(map(float, hard))
+
+
+def test_large_plain_tables_never_go_row_by_row(saved, monkeypatch):
+    monkeypatch.setattr(table, "ARROW_BYTES", 0)
+    monkeypatch.delattr(table.Table, "read")
+    text = 'Größe\r\n;a;note;b\r\nr;1,5;"x; y";2\r\ns;3;NA;4\r\n\r\n'
+    matrix = read_matrix(saved(text), drop="note")
+    assert (matrix.values.tolist(), matrix.rows) == ([[1.5, 2], [3, 4]], ("r", "s"))
+
+
+PATIENTS = "id,age,ward,bed_id,dose\n7,30,east,12,0.5\n3,41,,15,1.5\n9,30,west,11,2\n"
+
+
+@pytest.mark.parametrize("header", [None, True])
+def test_dropped_columns_may_hold_anything_and_a_later_id_must_go(saved, header):
+    with pytest.raises(InputError, match=r"'bed_id'.* `drop`"):
+        read_matrix(saved(PATIENTS), header=header, drop=["id", "ward"])
+    matrix = read_matrix(saved(PATIENTS), header=header, drop=["id", "ward", "bed_id"])
+    assert matrix.values.tolist() == [[30, 0.5], [41, 1.5], [30, 2]]
+    assert (matrix.columns, matrix.rows) == (("age", "dose"), ("7", "3", "9"))
+
+
+@pytest.mark.parametrize(
+    ("drop", "message"),
+    [
+        ("bb", "did you mean 'b'"),
+        (2, "0 to 1"),
+        (0, "`index`"),
+        (["a", "b"], "no column"),
+        (False, "quote"),
+    ],
+)
+def test_a_doubtful_drop_is_refused(saved, drop, message):
+    with pytest.raises(InputError, match=message):
+        read_matrix(saved("name,a,b\nr,1.5,2\ns,3,4\n"), drop=drop)
+
+
+def test_a_second_row_of_wavelengths_is_asked_about_until_it_is_settled(saved):
+    nm, spectra = np.linspace(400.5, 900.5, 9), np.random.default_rng(0).random((5, 9))
+    body = [",".join(map(str, row)) for row in (1240 / nm, nm, *spectra)]
+    path = saved("\n".join(body))
+    with pytest.raises(InputError, match="`header`"):
+        read_matrix(path)
+    with pytest.raises(InputError, match="set `skip` to 1"):
+        read_matrix(path, header=True)
+    assert_array_equal(read_matrix(path, header=True, skip=1).values, spectra)
+    path = saved("\n".join([",".join("abcdefghi"), *body[1:]]))
+    with pytest.raises(InputError, match="`skip`"):
+        read_matrix(path)
+    assert len(read_matrix(path, skip=0).values) == 6
+
+
+def save_workbook(path, sheets):
+    """The least of OpenDocument that makes a spreadsheet."""
+
+    def cell(x):
+        kind = "string" if isinstance(x, str) else "float"
+        value = "string-value" if isinstance(x, str) else "value"
+        return (
+            f'<table:table-cell office:value-type="{kind}" office:{value}="{x}"></table:table-cell>'
+        )
+
+    def sheet(name, rows):
+        body = "".join(f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in rows)
+        return f'<table:table table:name="{name}">{body}</table:table>'
+
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest></manifest:manifest>")
+        book.writestr("content.xml", "".join(sheet(*item) for item in sheets.items()))
+
+
+def test_a_sheet_is_read_as_a_table(tmp_path):
+    path, rows = tmp_path / "A.ods", [["Title"], ["a", "b", "c"], *VALUES, [1.234, 1 / 3, 1e-30]]
+    save_workbook(path, {"empty": [], "data": rows})
+    matrix = read_matrix(path)
+    assert (matrix.values.tolist(), matrix.columns) == (rows[2:], ("a", "b", "c"))
+    save_workbook(path, {"y": [[1.5], [2.5]], "data": rows})
+    with pytest.raises(InputError, match="set `variable` to 'y'"):
+        read_matrix(path)
+    assert read_matrix(path, variable="y").values.tolist() == [[1.5], [2.5]]

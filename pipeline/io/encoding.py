@@ -1,0 +1,23 @@
+"""From the bytes of a text file to its lines."""
+
+import io
+from typing import TextIO
+
+from sparsesweep.common.errors import InputError
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text in any encoding that Excel or Notepad saves in the West, as UTF-8 with no BOM."""
+    from charset_normalizer import from_bytes
+
+    # Tables hold too few words to tell more code pages apart, or to be judged as prose.
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
+    text = from_bytes(data, cp_isolation=encodings, threshold=10, preemptive_behaviour=False).best()
+    if text is None or b"\0" in (utf8 := text.output())[:1000]:
+        raise InputError("it is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
+    return utf8
+
+
+def lines_of(utf8: bytes) -> TextIO:
+    """The lines, with their ends as they are. The bytes are not copied."""
+    return io.TextIOWrapper(io.BytesIO(utf8), encoding="utf-8", newline="")
