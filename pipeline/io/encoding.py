@@ -10,9 +10,10 @@ def as_utf8(data: bytes) -> bytes:
     """Text in any encoding that Excel or Notepad saves in the West, as UTF-8 with no BOM."""
     from charset_normalizer import from_bytes
 
-    # Tables hold too few words to tell more code pages apart, or to be judged as prose.
+    # Tables hold too few words to be judged as prose, which would take "−3" for "âˆ’3".
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    text = from_bytes(data, cp_isolation=encodings, threshold=10, preemptive_behaviour=False).best()
+    valid = from_bytes(data, cp_isolation=encodings, threshold=10, preemptive_behaviour=False)
+    text = min(valid, key=lambda match: encodings.index(match.encoding), default=None)
     if text is None or b"\0" in (utf8 := text.output())[:1000]:
         raise InputError("it is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
     return utf8

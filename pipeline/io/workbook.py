@@ -29,8 +29,10 @@ def read_workbook(
         return str(value)
 
     with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-    sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        book = CalamineWorkbook.from_filelike(file)
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+    }
     shapes = {name: (sheet.height, sheet.width) for name, sheet in sheets.items() if sheet.height}
     # Titles and names hide the shape of a sheet's table, so none is taken to fit.
     name, note = choose_variable(shapes, variable, length=0)

@@ -351,3 +351,9 @@ def test_a_sheet_is_read_as_a_table(tmp_path):
     with pytest.raises(InputError, match="set `variable` to 'y'"):
         read_matrix(path)
     assert read_matrix(path, variable="y").values.tolist() == [[1.5], [2.5]]
+
+
+@pytest.mark.parametrize("name", ["y", "α", "σ²", "温度", "−"])
+def test_utf8_is_never_taken_for_a_code_page(saved, name):
+    matrix = read_matrix(saved(f"age,dose,weight,{name}\n31,0.5,1200.25,−3.5\n45,1.25,980.5,2\n"))
+    assert (matrix.columns[3], matrix.values[0, 3]) == (name, -3.5)
