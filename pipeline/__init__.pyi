@@ -5,9 +5,9 @@ from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
 from .analysis.thresholds import threshold as threshold
 from .diagnostics.coherence import coherence as coherence
+from .diagnostics.coherence import gamma as gamma
 from .diagnostics.coherence import omp_guarantee as omp_guarantee
 from .diagnostics.diagnosis import diagnose as diagnose
-from .diagnostics.leakage import gamma as gamma
 from .diagnostics.null_space import null_space_constant as null_space_constant
 from .diagnostics.null_space import null_space_property as null_space_property
 from .diagnostics.restricted import restricted_spectrum as restricted_spectrum

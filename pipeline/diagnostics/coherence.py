@@ -1,11 +1,13 @@
-"""Mutual coherence, and the sparsity that it guarantees."""
+"""When OMP must succeed: mutual coherence μ for every support, and γ for a given one."""
 
 import math
+from collections.abc import Iterable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsesweep.pipeline.diagnostics.bracket import Bracket
-from sparsesweep.pipeline.diagnostics.geometry import Geometry
+from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.pipeline.diagnostics.geometry import Bracket, Geometry
 
 
 def coherence(A: ArrayLike) -> Bracket:
@@ -35,3 +37,41 @@ def guarantee_of(geometry: Geometry) -> int:
     # The inequality is strict, so rounding must not turn a tie into a guarantee.
     mu = coherence_of(geometry).upper + geometry.rounding(1)
     return min(math.ceil((1 + 1 / mu) / 2) - 1, geometry.d)
+
+
+def gamma(
+    A: ArrayLike,
+    support: Iterable[int],
+    true_support: Iterable[int] | None = None,
+    *,
+    normalize: bool = True,
+) -> Bracket:
+    """γ = ‖A_{S*∖S}ᵀ A_S (A_SᵀA_S)⁻¹‖∞ for the `support` S: the largest absolute row sum.
+
+    Without a `true_support` S*, every column outside S counts. On unit-norm columns, a value
+    under 1 then proves that OMP recovers every noiseless signal on S. Dependent columns in S
+    give infinity.
+    """
+    return gamma_of(Geometry(A, normalize), support, true_support)
+
+
+def gamma_of(
+    geometry: Geometry, support: Iterable[int], true_support: Iterable[int] | None
+) -> Bracket:
+    chosen = geometry.whole_numbers(support, "support", 0)
+    true = range(geometry.d) if true_support is None else true_support
+    missing = np.setdiff1d(geometry.whole_numbers(true, "true_support", 0), chosen)
+    if geometry.dependent(chosen):
+        return Bracket(np.inf, np.inf, "dependent columns")
+    if not len(missing):
+        return Bracket(0.0, 0.0, "no column is missing")
+    sums = np.abs(regress(geometry, chosen, missing)).sum(axis=1)
+    value = float(sums.max())
+    return Bracket(value, value, "closed form", (int(missing[sums.argmax()]),))
+
+
+def regress(geometry: Geometry, support: Ints, others: Ints) -> Floats:
+    """A row for each of `others`, with its least-squares coefficients on an independent support."""
+    Q, R = np.linalg.qr(geometry.unit[:, support])
+    coefficients: Floats = np.linalg.solve(R, Q.T @ geometry.A[:, others]).T
+    return coefficients / geometry.norms[support]

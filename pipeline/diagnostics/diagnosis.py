@@ -7,10 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.diagnostics.bracket import Bracket
-from sparsesweep.pipeline.diagnostics.coherence import coherence_of, guarantee_of
-from sparsesweep.pipeline.diagnostics.geometry import Geometry
-from sparsesweep.pipeline.diagnostics.leakage import gamma_of
+from sparsesweep.pipeline.diagnostics.coherence import coherence_of, gamma_of, guarantee_of
+from sparsesweep.pipeline.diagnostics.geometry import Bracket, Geometry
 from sparsesweep.pipeline.diagnostics.null_space import constant_of, verdict
 from sparsesweep.pipeline.diagnostics.restricted import RestrictedSpectrum, spectra_of
 

@@ -1,6 +1,7 @@
-"""A matrix at the chosen scale, and the products that several quantities share."""
+"""What every quantity shares: the matrix at the chosen scale, and a bracket for the answer."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 
@@ -15,6 +16,29 @@ MAX_WORK = 2 * 10**13  #: n·d², the cost of meeting every pair of columns
 _GRAM_COLUMNS = 8_000
 _BLOCK_ENTRIES = 2**22
 _NEIGHBOURS = 128
+#: The ends of a bracket this close, relative to their size, differ by rounding alone.
+ROUNDING = 1e-8
+
+
+@dataclass(frozen=True)
+class Bracket:
+    """The true value lies from `lower` to `upper`. They are equal only if it is known exactly."""
+
+    lower: float
+    upper: float
+    method: str
+    columns: tuple[int, ...] = ()  #: the columns that reach the worst value found, if any do
+
+    @property
+    def exact(self) -> bool:
+        return self.lower == self.upper
+
+
+def between(reached: float, bound: float, method: str, columns: tuple[int, ...] = ()) -> Bracket:
+    """The bracket from a value that some vector reaches to a `bound` that none can pass."""
+    if abs(bound - reached) <= ROUNDING * abs(reached):
+        bound = reached
+    return Bracket(float(min(reached, bound)), float(max(reached, bound)), method, columns)
 
 
 class Geometry:

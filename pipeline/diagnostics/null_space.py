@@ -3,7 +3,7 @@
 Write the other columns as A_S Uᵀ + R with R ⟂ A_S, and let B be an orthonormal basis of R's row
 space. The null vectors are then (−Uᵀv, v) for v ⟂ B, so θ = max ‖Uᵀv‖₁/‖v‖₁: any such v proves a
 lower bound. By duality θ is also the largest, over sign vectors σ, of min ‖Uσ + Bz‖∞: any z for
-each σ proves an upper bound.
+each σ proves an upper bound, so the solvers for z need not be accurate.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,17 +11,17 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import linprog, minimize
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.pipeline.diagnostics.bracket import ROUNDING, Bracket, between
-from sparsesweep.pipeline.diagnostics.certificates import by_descent, by_simplex
-from sparsesweep.pipeline.diagnostics.geometry import Geometry
-from sparsesweep.pipeline.diagnostics.leakage import regress
+from sparsesweep.pipeline.diagnostics.coherence import regress
+from sparsesweep.pipeline.diagnostics.geometry import ROUNDING, Bracket, Geometry, between
 from sparsesweep.pipeline.diagnostics.restricted import check_effort
 
 #: The work allowed at an effort of 1, in passes over one entry of B.
 _WORK = 3e9
 _STEPS = 160
+_POWERS = (8, 32, 128, 512)
 _SIGN_ENTRIES = 2**24
 _Solver = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -79,7 +79,7 @@ def _over_signs(U: Floats, B: Floats, effort: float) -> Bracket:
     lower = _climb(U, B, solve, rounds=min(max(rounds // 4, 2), 20))
     # One Z serves all signs at once: z = Zσ.
     steps = int(min(_STEPS, effort * _WORK / ((B.size + 50 * len(B)) * (1 + U.shape[1] / 8))))
-    shared = min(U, by_descent(U, B, steps)[0] if U.any() else U, key=_largest_row_sum)
+    shared = min(U, _by_descent(U, B, steps)[0] if U.any() else U, key=_largest_row_sum)
     if len(U) * 2 ** (U.shape[1] - 1) > _SIGN_ENTRIES:
         return between(lower, _largest_row_sum(shared), "null vector and certificate")
     signs = np.array([(1.0, *rest) for rest in product((1, -1), repeat=U.shape[1] - 1)])
@@ -104,8 +104,8 @@ def _plan(B: Floats, effort: float) -> tuple[_Solver, int]:
         if not u.any():
             return u, u
         if exact:
-            return by_simplex(u, B)
-        certificate, v = by_descent(u[:, None], B, _STEPS)
+            return _by_simplex(u, B)
+        certificate, v = _by_descent(u[:, None], B, _STEPS)
         return certificate[:, 0], v[:, 0]
 
     return solve, int(effort * _WORK / (simplex if exact else descent))
@@ -139,3 +139,46 @@ def _on_support(U: Floats, B: Floats, guess: Floats) -> Floats:
 
 def _largest_row_sum(U: Floats) -> float:
     return float(np.abs(U).sum(axis=1).max())
+
+
+def _by_simplex(u: Floats, B: Floats) -> tuple[Floats, Floats]:
+    """The u + Bz of least ‖·‖∞, and the dual: the v ⟂ B that maximises uᵀv/‖v‖₁."""
+    scale = np.abs(u).max()
+    result = linprog(
+        np.concatenate([-u, u]) / scale,
+        A_ub=np.ones((1, 2 * len(u))),
+        b_ub=[1.0],
+        A_eq=np.hstack([B.T, -B.T]),
+        b_eq=np.zeros(B.shape[1]),
+        options={"presolve": False, "dual_feasibility_tolerance": 1e-10},
+    )
+    if not result.success:
+        return u, u
+    return u + scale * (B @ result.eqlin.marginals), result.x[: len(u)] - result.x[len(u) :]
+
+
+def _by_descent(U: Floats, B: Floats, steps: int) -> tuple[Floats, Floats]:
+    """A U + BZ whose largest absolute row sum is near the least, and that norm's gradient there.
+
+    The maximum is smoothed into a p-norm, for ever larger p.
+    """
+    scale = np.abs(U).sum(axis=1).max()
+    shape = (B.shape[1], U.shape[1])
+
+    def objective(z: Floats, power: int) -> tuple[float, Floats]:
+        value, gradient = _smooth_norm(U / scale + B @ z.reshape(shape), power)
+        return value, (B.T @ gradient).ravel()
+
+    z, options = np.zeros(shape).ravel(), {"maxfun": steps // len(_POWERS), "gtol": 0}
+    for power in _POWERS if z.size else ():
+        z = minimize(objective, z, (power,), "L-BFGS-B", jac=True, options=options).x
+    best = U / scale + B @ z.reshape(shape)
+    return scale * best, _smooth_norm(best, _POWERS[-1])[1]
+
+
+def _smooth_norm(U: Floats, power: int) -> tuple[float, Floats]:
+    """The p-norm of the absolute row sums, with the corner of each |·| rounded off."""
+    sizes = np.hypot(U, 0.05 / (power * U.shape[1]))
+    sums = sizes.sum(axis=1)
+    value = sums.max() * np.linalg.norm(sums / sums.max(), power)
+    return float(value), U / sizes * ((sums / value) ** (power - 1))[:, None]

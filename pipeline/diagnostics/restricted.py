@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from sparsesweep.common.arrays import Ints
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.diagnostics.bounds import Bounds
-from sparsesweep.pipeline.diagnostics.bracket import Bracket, between
-from sparsesweep.pipeline.diagnostics.geometry import Geometry
+from sparsesweep.pipeline.diagnostics.geometry import Bracket, Geometry, between
 from sparsesweep.pipeline.diagnostics.search import improve, search
 
 MAX_LEVEL = 2_000
