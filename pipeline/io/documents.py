@@ -17,6 +17,7 @@ from sparsesweep.pipeline.io.encoding import as_utf8
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_ITEMS = 1_000_000
+_SPACES = {"\t": "indent with spaces, not tabs", "\u00a0": "replace its no-break spaces"}
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -52,11 +53,16 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
     try:
-        document = parse_yaml(as_utf8(path.read_bytes()))
+        document = parse_yaml(text := as_utf8(path.read_bytes()))
     except RecursionError:
         raise InputError(f"{path} is nested deeper than {MAX_DEPTH} levels") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except (YAMLError, ValueError) as error:
-        raise InputError(f"{path}: {_fault(error)}") from None
+        hints = (f"; {hint}" for space, hint in _SPACES.items() if space.encode() in text)
+        raise InputError(f"{path}: {_fault(error)}{''.join(hints)}") from None
+    if document is None:
+        raise InputError(f"{path} is empty; it must hold `key: value` lines")
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold `key: value` lines, not {reprlib.repr(document)}")
     _check_size(document, path)

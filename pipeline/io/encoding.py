@@ -14,9 +14,11 @@ def as_utf8(data: bytes) -> bytes:
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
     valid = from_bytes(data, cp_isolation=encodings, threshold=10, preemptive_behaviour=False)
     text = min(valid, key=lambda match: encodings.index(match.encoding), default=None)
-    if text is None or b"\0" in (utf8 := text.output())[:1000]:
-        raise InputError("it is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
-    return utf8
+    if text is not None:
+        utf8 = data if text.encoding == "utf_8" and not text.bom else text.output()  # saves a copy
+        if b"\0" not in utf8[:1000]:
+            return utf8
+    raise InputError("it is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
 
 
 def lines_of(utf8: bytes) -> TextIO:

@@ -48,7 +48,7 @@ _VALID: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "sparse": ("true or false", lambda value: isinstance(value, bool)),
     "drop": (
         "names or numbers of columns (in YAML, quote a name such as 'No')",
-        lambda value: all(isinstance(x, str | Integral) and type(x) is not bool for x in value),
+        lambda value: all(not isinstance(x, bool) and isinstance(x, str | Integral) for x in value),
     ),
 }
 

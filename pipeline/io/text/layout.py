@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.named import AmbiguousError, without
@@ -19,7 +19,8 @@ _HEADER = "header", "true if that line holds names, or false if data"
 _SKIP = "skip", "the number of lines to leave out at the top"
 
 
-class Choices(NamedTuple):
+@dataclass(frozen=True)
+class Choices:
     """What the user said of a table. None leaves a choice to the file."""
 
     header: bool | None
@@ -29,7 +30,8 @@ class Choices(NamedTuple):
     drop: Sequence[str | int]
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     first_line: int  #: of the data
     left: int  #: the table is the cells from `left` up to `right`
     right: int
@@ -43,7 +45,7 @@ class Layout(NamedTuple):
 def find_layout(rows: list[Row], given: Choices) -> Layout:
     """The layout that `rows`, none of them blank, show."""
     start = _first_with_data(rows)
-    above, body, heading, names = rows[:start], rows[start:], None, []
+    above, body, heading, names = rows[:start], rows[start:], None, list[str]()
     # A rare longer row is left to be refused later.
     sample = [row for row in body[:20] if not row.is_comment]
     length = _usual([len(row.cells) for row in sample])

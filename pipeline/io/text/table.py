@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.io import named
 from sparsesweep.pipeline.io.encoding import lines_of
 from sparsesweep.pipeline.io.named import AmbiguousError, NamedMatrix, check_shape
 from sparsesweep.pipeline.io.text import cells
@@ -46,7 +47,8 @@ def read_table(
     if separator == "," and decimal is None:
         _check_commas([row for row in head if row.filled])
     table = Table(head, rows, Choices(header, index, skip, decimal, drop))
-    check_shape((text.count(b"\n") or text.count(b"\r") or 1, len(table.layout.places)))
+    if len(text) > named.MAX_ENTRIES:  # counting lines takes time, and an entry takes a byte
+        check_shape((text.count(b"\n") or text.count(b"\r") or 1, len(table.layout.places)))
     usual_mark = None if separator == ";" else "."
     mark = decimal or table.proven_mark(head) or usual_mark
     if mark and len(text) > ARROW_BYTES:
@@ -99,8 +101,8 @@ class Table:
 
     def _data_rows(self, rows: Iterable[Row], left_out: list[int]) -> Iterator[Row]:
         """The rows that hold data, each of the table's width. The others go to `left_out`."""
-        first_line, left, right, index = self.layout[:4]
-        for row in (row for row in rows if row.line >= first_line):
+        left, right, index = self.layout.left, self.layout.right, self.layout.index
+        for row in (row for row in rows if row.line >= self.layout.first_line):
             width = len(row.cells)
             if row.cells == [""] and right == 1:
                 # This is how pandas writes a missing value that is alone on its line.
@@ -151,7 +153,7 @@ def _read_with_arrow(text: bytes, separator: str, mark: str, layout: Layout) -> 
     if layout.left or (0 not in layout.places and not layout.index and b"\n#" in text):
         raise ValueError("cells that Arrow would not look at may matter")
     # Each block costs time for each column, so the blocks of a wide table are large.
-    every, block = list(map(str, range(layout.right))), 2**20 + 2000 * layout.right
+    every, block = list(map(str, range(layout.right))), 2**20 + 5000 * min(layout.right, 10**5)
     wanted = {"column_types": types, "include_columns": list(types)}
     table = csv.read_csv(
         pa.BufferReader(pa.py_buffer(text)[start:end]),

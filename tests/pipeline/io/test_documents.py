@@ -38,3 +38,18 @@ def test_a_tilde_means_home_only_where_a_shell_says_so(tmp_path, monkeypatch, ty
 
     CliRunner().invoke(app, [typed, f"--out={typed}"], catch_exceptions=False)
     assert [path.absolute() for path in seen] == [tmp_path / meant] * 4
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_yaml_as_notepad_saves_it(tmp_path, encoding):
+    (tmp_path / "a.yaml").write_bytes("label: café\r\n".encode(encoding))
+    assert read_yaml(tmp_path / "a.yaml") == {"label": "café"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("a:\u00a01\nb: 2", "no-break"), ("a:\n\t- 1", "tabs"), ("", "empty")]
+)
+def test_what_cannot_be_seen_in_yaml_is_named(tmp_path, text, cause):
+    (tmp_path / "a.yaml").write_bytes(text.encode())
+    with pytest.raises(ValueError, match=cause):
+        read_yaml(tmp_path / "a.yaml")
