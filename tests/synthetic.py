@@ -16,6 +16,8 @@ def sweep(coords, *, seed_chunk=None, **variables):
         ds[name] = dims, np.broadcast_to(values, [sizes[dim] for dim in dims]).copy()
     for name in variables.keys() - {"status"}:
         ds[name] = ds[name].astype(float).where(ds.status == Status.DONE)
+    for name in ds.data_vars:
+        ds[name].attrs = METRICS[name].attributes()
     if seed_chunk is None:
         return ds
     return ds.chunk({dim: 1 for dim in sizes if dim != "s"} | {"seed": seed_chunk})

@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from enum import StrEnum
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from sparsesweep.pipeline.io.messages import printable
@@ -28,17 +29,24 @@ def print_table(frame: "pd.DataFrame", format: Format | str) -> None:
     CSV and JSON keep full precision. A missing value is ``nan`` in a table, an empty cell in CSV
     and ``null`` in JSON.
     """
-    names = [str(name) for name in frame.columns]
-    columns = [
-        column.astype(object).where(column.notna(), None).tolist() for _, column in frame.items()
-    ]
-    match Format(format):
+    encode = {Format.table: _aligned, Format.csv: _csv_cells, Format.json: _json_members}
+    format = Format(format)
+    # A column has few distinct values, as a rule, so each is turned into text only once.
+    headings, columns = [], []
+    for name, column in frame.items():
+        codes, values = column.factorize()
+        heading, *cells = encode[format](str(name), [*values.tolist(), *[None] * int(-1 in codes)])
+        headings.append(heading)
+        columns.append(map(cells.__getitem__, codes))
+    rows = zip(*columns, strict=True)
+    match format:
         case Format.table:
-            _print_aligned(names, columns)
+            sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in chain([headings], rows))
         case Format.csv:
-            _print_csv(names, columns)
+            csv.writer(sys.stdout, lineterminator="\n").writerows(chain([headings], rows))
         case Format.json:
-            print_json([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
+            objects = (", " * bool(k) + "{" + ", ".join(row) + "}" for k, row in enumerate(rows))
+            sys.stdout.writelines(chain("[", objects, "]\n"))
 
 
 def print_json(value: Any) -> None:
@@ -58,21 +66,19 @@ def _strict(value: Any) -> Any:
     return value
 
 
-def _print_csv(names: list[str], columns: list[list[Any]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    for row in [names, *zip(*columns, strict=True)]:
-        writer.writerow(_spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row)
+def _json_members(name: str, values: list[Any]) -> list[str]:
+    key = json.dumps(name)
+    return [name, *(f"{key}: {json.dumps(_strict(value))}" for value in values)]
+
+
+def _csv_cells(name: str, values: list[Any]) -> list[str]:
+    cells = ["" if value is None else value for value in [name, *values]]
+    return [_spreadsheet_text(cell) if isinstance(cell, str) else str(cell) for cell in cells]
 
 
 def _spreadsheet_text(text: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
     return ("'" if _FORMULA.match(text) else "") + printable(text)
-
-
-def _print_aligned(names: list[str], columns: list[list[Any]]) -> None:
-    padded = [_aligned(name, column) for name, column in zip(names, columns, strict=True)]
-    for row in zip(*padded, strict=True):
-        print("  ".join(row).rstrip())
 
 
 def _aligned(name: str, column: list[Any]) -> list[str]:
@@ -85,7 +91,7 @@ def _aligned(name: str, column: list[Any]) -> list[str]:
     is_text = any(isinstance(cell, str) for cell in column)
     missing = "" if is_text else "nan"
     cells = [missing if cell is None else _shown(cell, digits) for cell in [name, *column]]
-    lengths = [cell_len(cell) for cell in cells]
+    lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
     width = max(lengths)
     return [
         cell + " " * (width - length) if is_text else " " * (width - length) + cell

@@ -1,33 +1,64 @@
 """A coordinate as an axis to plot against or search along."""
 
+import json
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.analysis.results import entries, in_spec_order
 
 
-def as_axis(ds: xr.Dataset, metric: str, name: str) -> xr.Dataset:
-    """`ds` with the coordinate `name` as a dimension of `metric`.
+def check_axis(values: xr.DataArray, name: str) -> None:
+    """Refuse a coordinate that `values` do not vary along."""
+    swept = [str(key) for key, coord in values.coords.items() if coord.ndim and key != "seed"]
+    if name in swept:
+        return
+    if name in values.coords:
+        choice = f"choose from {', '.join(swept)}" if swept else "nothing does"
+        raise InputError(f"{values.name} does not vary along {name} here; {choice}")
+    raise InputError(unknown("axis", name, swept))
 
-    It may stand in for one, as ``n`` does for ``delta``, or a swept option for ``solver``.
+
+def as_axis(result: xr.Dataset, name: str) -> xr.Dataset:
+    """`result` with the coordinate `name` as a dimension.
+
+    It may stand in for one, as ``n`` does for ``delta``, or be a swept option of some solvers.
     """
-    swept = [str(key) for key, coord in ds[metric].coords.items() if coord.ndim and key != "seed"]
-    if name not in swept:
-        if name in ds.coords:
-            choice = f"choose from {', '.join(swept)}" if swept else "nothing does"
-            raise InputError(f"{metric} does not vary along {name} here; {choice}")
-        raise InputError(unknown("axis", name, swept))
-    if name in ds.dims:
-        return ds
-    coordinate = ds.coords[name]
-    if coordinate.isnull().any():
-        values = ",".join(f"{value:.12g}" for value in coordinate.to_index().dropna().unique())
-        raise InputError(f"some solvers have no {name}; keep the rest with --where {name}={values}")
+    if name in result.dims:
+        return result
+    coordinate = result.coords[name]
+    if coordinate.dims == ("solver",):
+        return _along_option(in_spec_order(result), name)
     if coordinate.ndim > 1 or not coordinate.to_index().is_unique:
         sources = " and ".join(map(str, coordinate.dims))
         raise InputError(f"{name} does not single out one {sources}; select fewer of those first")
-    return ds.swap_dims({coordinate.dims[0]: name}).sortby(name)
+    return result.swap_dims({coordinate.dims[0]: name}).sortby(name)
+
+
+def _along_option(result: xr.Dataset, name: str) -> xr.Dataset:
+    """Join the solvers that differ only in one option. One without it stands at every value."""
+    coords = {key: coord for key, coord in result.coords.items() if coord.dims == ("solver",)}
+    options = xr.Dataset(coords=coords).to_dataframe().replace("", np.nan).infer_objects()
+    options.index, values = entries(result), options.pop(name).to_numpy()
+    grid = np.unique(result[name].values[(given := ~xr.DataArray(values).isnull().values)])
+    varies = options.groupby(level=0).transform("nunique") > 1 if options.size else options
+    table: dict[str, np.ndarray] = {}
+    for k, entry in enumerate(options.index):
+        rest = [f"{key}={_short(options[key].iloc[k])}" for key in options if varies[key].iloc[k]]
+        row = table.setdefault(entry + f"({', '.join(rest)})" * bool(rest), np.full(len(grid), -1))
+        row[grid == values[k] if given[k] else slice(None)] = k
+    places = xr.DataArray(list(table.values()), {"curve": list(table), name: grid})
+    joined = result.drop_vars(list(coords)).isel(solver=places)
+    blanks = {key: np.nan if x.dtype.kind == "f" else x.dtype.type() for key, x in joined.items()}
+    joined = joined.assign({key: x.where(places >= 0, blanks[key]) for key, x in joined.items()})
+    origins = {label: options.index[row.max()] for label, row in table.items()}
+    return joined.rename(curve="solver").assign_attrs(solver_entries=json.dumps(origins))
+
+
+def _short(value: object) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def is_geometric(values: ArrayLike) -> bool:

@@ -1,4 +1,4 @@
-"""Reducing over seeds in one pass, a chunk at a time."""
+"""Reducing over a dimension in one pass, a chunk at a time."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
@@ -12,56 +12,43 @@ from numpy.typing import NDArray
 Block = NDArray[Any]
 
 
-#: Chunks are joined up to this many values: for smaller ones, a task costs more than its work.
-_WORTH_A_TASK = 50_000
-
-
-def coarsened(ds: xr.Dataset) -> xr.Dataset:
-    """`ds` with small chunks joined across grid points, as in a wide sweep of few seeds."""
-    room, chunks = _WORTH_A_TASK // (ds.sizes["seed"] * ds.sizes.get("s", 1)), {}
-    for dim, lengths in reversed(list(ds["status"].chunksizes.items())):
-        if dim != "seed" and room > 1 and max(lengths) == 1:
-            chunks[dim] = min(room, len(lengths))
-            room //= chunks[dim]
-    return ds.chunk(chunks) if chunks else ds
-
-
 def fold(
     inputs: Mapping[str, xr.DataArray],
-    reduce: Callable[..., Block],
+    reduce: Callable[..., Sequence[Any]],
     merge: Callable[[Block], Block],
-    into: tuple[str, int],
+    names: Sequence[str],
+    over: str = "seed",
 ) -> xr.DataArray:
-    """Replace the seed dimension of the first input by the dimension `into` (name, size), lazily.
+    """Replace the dimension `over` of the first input by a dimension ``statistic``, lazily.
 
-    ``reduce(**blocks)`` gets one chunk of each input, with seeds first and the other axes lined up
-    to broadcast, and returns its statistics along the first axis. ``merge`` gets several such
-    results, stacked along a new first axis, and returns one.
+    ``reduce(**blocks)`` gets one chunk of each input, with `over` first and the other axes lined up
+    to broadcast, and returns a statistic for each of `names`. ``merge`` gets several such results
+    as one array, with an axis for the chunks and then one for the statistics, and returns one.
     """
     first = next(iter(inputs.values()))
-    name, size = into
-    dims = ["seed", *(dim for dim in first.dims if dim != "seed")]
+    dims = [over, *(dim for dim in first.dims if dim != over)]
     layout = {key: array.dims for key, array in inputs.items()}
     operands = [x for array in inputs.values() for x in (da.asarray(array.data), array.dims)]
     parts = da.blockwise(
         partial(_reduce_chunk, reduce, layout, dims),
-        ["seed", name, *dims[1:]],
+        [over, "statistic", *dims[1:]],
         *operands,
-        new_axes={name: size},
-        adjust_chunks={"seed": 1},
+        new_axes={"statistic": len(names)},
+        adjust_chunks={over: 1},
         meta=np.empty((0,) * (len(dims) + 1)),
     )
     if parts.numblocks[0] > 1:
         step = partial(_merge_chunks, merge)
         parts = da.reduction(
-            parts, step, step, axis=0, keepdims=True, split_every=16, dtype=float, meta=parts._meta
+            parts, step, step, axis=0, keepdims=True, split_every=8, dtype=float, meta=parts._meta
         )
-    coords = {key: coord for key, coord in first.coords.items() if "seed" not in coord.dims}
-    return xr.DataArray(parts[0], dims=[name, *dims[1:]], coords=coords)
+    coords = {key: coord for key, coord in first.coords.items() if over not in coord.dims}
+    result = xr.DataArray(parts[0], dims=["statistic", *dims[1:]], coords=coords)
+    return result.assign_coords(statistic=list(names))
 
 
 def _reduce_chunk(
-    reduce: Callable[..., Block],
+    reduce: Callable[..., Sequence[Any]],
     layout: Mapping[str, Sequence[Hashable]],
     dims: Sequence[Hashable],
     *blocks: Block,
@@ -72,9 +59,17 @@ def _reduce_chunk(
         ordered = block.transpose([own.index(dim) for dim in dims if dim in own])
         lined_up[key] = ordered[tuple(slice(None) if dim in own else None for dim in dims)]
     with np.errstate(all="ignore"):
-        return reduce(**lined_up)[None]
+        return np.array([np.broadcast_arrays(*reduce(**lined_up))], float)
 
 
 def _merge_chunks(merge: Callable[[Block], Block], parts: Block, **_: Any) -> Block:
     with np.errstate(all="ignore"):
         return merge(parts)[None]
+
+
+def total(mask: Block) -> Block:
+    """The number of true rows. Masks are mostly all true or all false, which is quick to see."""
+    true = np.count_nonzero(mask)
+    if true in (0, mask.size):
+        return np.full(mask.shape[1:], len(mask) * bool(true))
+    return np.asarray(mask.sum(axis=0))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.analysis.moments import Moments
 
 
 def tail(confidence: float) -> float:
@@ -27,20 +28,44 @@ def wilson(share: Any, count: Any, confidence: float = 0.95) -> tuple[Any, Any]:
 
 
 @np.errstate(all="ignore")
-def student(mean: Any, std: Any, count: Any, confidence: float = 0.95) -> tuple[Any, Any]:
-    """Student's t interval for a mean; NaN with fewer than two trials."""
-    half = -stdtrit(np.maximum(count - 1, 1), tail(confidence)) * std / np.sqrt(count)
-    return mean - half, mean + half
-
-
-@np.errstate(all="ignore")
-def bonett_price(mean: Any, std: Any, count: Any, confidence: float = 0.95) -> tuple[Any, Any]:
+def bonett_price(wins: Any, losses: Any, count: Any, confidence: float = 0.95) -> tuple[Any, Any]:
     """The interval for a mean of paired differences of 0/1 outcomes.
 
     It adds one win to each side, so it keeps its width when the two sides never disagree.
     """
-    disagreements = count * mean**2 + (count - 1) * np.fmax(std, 0) ** 2
-    centre = count * mean / (count + 2)
-    variance = ((disagreements + 2) / (count + 2) - centre**2) / (count + 2)
+    centre = (wins - losses) / (count + 2)
+    variance = ((wins + losses + 2) / (count + 2) - centre**2) / (count + 2)
     half = -ndtri(tail(confidence)) * np.sqrt(variance)
     return np.maximum(centre - half, -1), np.minimum(centre + half, 1)
+
+
+@np.errstate(all="ignore")
+def for_mean(sample: Moments, floor: Any, ceiling: Any, confidence: float) -> tuple[Any, Any]:
+    """The interval for a mean whose trials, seen or not, may reach `floor` and `ceiling`.
+
+    Each end is Gaffke's bound: add one trial at that extreme, weight all trials at random, and take
+    a quantile of the weighted mean. The added trial stands for what was too rare to be seen, and on
+    0/1 values this gives Clopper and Pearson's interval. The sample's own extreme serves where it
+    lies further out, or the given one is NaN. As that may be no true limit, the interval is never
+    narrower than Student's. It is NaN with fewer than two trials.
+    """
+    size, z = sample.size, ndtri(tail(confidence))
+    sem = np.sqrt(sample.squares / (size * (size - 1)))
+    half = -stdtrit(np.maximum(size - 1, 1), tail(confidence)) * sem
+    low = _weighted_mean(sample, np.fmin(sample.least, floor), z)
+    high = _weighted_mean(sample, np.fmax(sample.most, ceiling), -z)
+    return np.minimum(low, sample.mean - half), np.maximum(high, sample.mean + half)
+
+
+def _weighted_mean(sample: Moments, added: Any, z: float) -> Any:
+    """The quantile, at normal score `z`, of the mean under flat Dirichlet weights."""
+    size = sample.size + 1
+    shift = (added - sample.mean) / size
+    squares = sample.squares + shift**2 * size * (size - 1)
+    cubes = sample.cubes - 3 * shift * sample.squares + shift**3 * size * (size - 1) * (size - 2)
+    variance = squares / (size * (size + 1))
+    third = 2 * cubes / (size * (size + 1) * (size + 2))
+    # Wilson and Hilferty's quantile of the gamma distribution with these three moments.
+    k = third / np.maximum(6 * variance**1.5, np.finfo(float).tiny)
+    u = z - k
+    return sample.mean + shift + np.sqrt(variance) * u * (1 + k * u + (k * u) ** 2 / 3)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -18,17 +19,28 @@ SAME = 1e-11
 _COMMA = re.compile(r",(?![^()]*\))")
 
 
+@dataclass(frozen=True)
+class Without:
+    """A value, list or range that `select` is to leave out."""
+
+    unwanted: Any
+
+
 def parse_where(conditions: Iterable[str] | None) -> dict[str, Any]:
     """Read ``NAME=VALUE``, ``NAME=A,B,C`` and ``NAME=LOW:HIGH`` as arguments for `select`.
 
-    Giving a name twice selects both values. Solver labels stay text.
+    Giving a name twice selects both values, and ``!=`` leaves values out. Solver labels stay text.
     """
     where: dict[str, Any] = {}
     for condition in conditions or ():
         name, equals, text = (part.strip() for part in condition.partition("="))
+        name, negated = name.removesuffix("!").strip(), name.endswith("!")
         if not (name and equals and text):
-            raise InputError(f"expected NAME=VALUE, NAME=A,B or NAME=LOW:HIGH, got {condition!r}")
+            raise InputError(
+                f"expected NAME=VALUE, NAME!=VALUE, NAME=A,B or NAME=LOW:HIGH, got {condition!r}"
+            )
         value = text if name == "solver" else _parse_value(text)
+        value = [Without(value)] if negated else value
         where[name] = [*_items(where[name]), *_items(value)] if name in where else value
     return where
 
@@ -70,16 +82,28 @@ def _select_one(ds: xr.Dataset, name: str, wanted: Any) -> xr.Dataset:
         sources = " and ".join(map(str, coordinate.dims))
         raise InputError(f"{name} depends on {sources}; give one value for one of those as well")
     grid = np.atleast_1d(coordinate.values)
-    items = [part for item in _items(wanted) for part in _split_labels(grid, item)]
-    if not items:
-        raise InputError(f"no value is given for {name}")
-    found = np.flatnonzero(np.any([_matches(name, grid, item) for item in items], axis=0))
+    items = _items(wanted)
+    kept = [item for item in items if not isinstance(item, Without)]
+    chosen = _any_matches(name, grid, kept) if kept or not items else np.ones(len(grid), bool)
+    for item in items:
+        if isinstance(item, Without):
+            chosen &= ~_any_matches(name, grid, _items(item.unwanted))
+    found = np.flatnonzero(chosen)
+    if not len(found):
+        raise InputError(f"no value of {name} is left")
     if coordinate.ndim == 0:
         return ds
     if len(found) == 1 and not isinstance(wanted, slice) and np.ndim(wanted) == 0:
         return ds.isel({coordinate.dims[0]: found[0]})
     unbroken = found[-1] - found[0] + 1 == len(found)
     return ds.isel({coordinate.dims[0]: slice(found[0], found[-1] + 1) if unbroken else found})
+
+
+def _any_matches(name: str, grid: NDArray[Any], items: list[Any]) -> NDArray[np.bool_]:
+    if not items:
+        raise InputError(f"no value is given for {name}")
+    parts = [part for item in items for part in _split_labels(grid, item)]
+    return np.asarray(np.any([_matches(name, grid, part) for part in parts], axis=0))
 
 
 def _split_labels(grid: NDArray[Any], item: Any) -> list[Any]:
@@ -97,6 +121,8 @@ def _matches(name: str, grid: NDArray[Any], item: Any) -> NDArray[np.bool_]:
         numbers = _numbers(grid)
         if (match := np.isclose(numbers, float(item), rtol=SAME, atol=0)).any():
             return np.asarray(match)
+        if len(np.unique(numbers[match := _rounds_to(numbers, float(item))])) == 1:
+            return match
         if not np.isnan(numbers).all():
             raise InputError(f"{name}={item} is not on the grid; {_nearest(numbers, float(item))}")
     texts = np.array([str(value) for value in grid])
@@ -106,6 +132,13 @@ def _matches(name: str, grid: NDArray[Any], item: Any) -> NDArray[np.bool_]:
     if grid.dtype.kind in "iuf":
         raise InputError(f"{name} takes a number, a list A,B or a range LOW:HIGH, not {item!r}")
     raise InputError(unknown(name, item, set(texts.tolist())))
+
+
+def _rounds_to(numbers: NDArray[np.float64], typed: float) -> NDArray[np.bool_]:
+    """Which round to `typed`, taken to two digits or more. Whole numbers are never rounded."""
+    digits = max(2, len(np.format_float_scientific(abs(typed)).partition("e")[0]) - 1)
+    rounded = np.array([float(f"{number:.{digits}g}") for number in numbers])
+    return np.asarray((rounded == typed) & (numbers != numbers.round()))
 
 
 def _within(name: str, numbers: NDArray[np.float64], span: slice) -> NDArray[np.bool_]:

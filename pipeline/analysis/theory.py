@@ -1,8 +1,10 @@
-"""Closed forms: the conditioning of the design M(ε), and the Donoho–Tanner curve.
+"""What theory predicts: the conditioning of M(ε), ℓ₁'s transition curves, and AMP's error.
 
 Arguments broadcast as NumPy arrays do, and NaN gives NaN. ρ⁻ and ρ⁺ are those of AᵀA/n. A level
 above d counts as d, since no vector has more than d non-zeros.
 """
+
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,32 +51,73 @@ def gamma(epsilon: ArrayLike, true: ArrayLike, decoys: ArrayLike, *, s_star: Arr
     return np.where((p == s_star) | (q == 0), 0.0, value)[()]
 
 
-def donoho_tanner(delta: ArrayLike) -> Floats:
-    """The ρ = s*/n below which ℓ₁ recovers a typical signed vector, at δ = n/d as d grows.
+def donoho_tanner(
+    delta: ArrayLike, *, nonnegative: bool = False, field: str = "real", block: int = 1
+) -> Floats:
+    """The ρ = s*/n below which ℓ₁ recovers a typical vector, at δ = n/d as d grows.
 
-    From δ = 1 up the system has one solution, so the curve is 1 there.
+    The vector is signed, or known to be `nonnegative`; its `field` is real or complex; and its
+    non-zeros come in runs of `block`, whose norms are summed. From δ = 1 up the system has one
+    solution, so the curve is 1 there.
     """
     from scipy.optimize.elementwise import find_root
 
     delta = np.asarray(delta, np.float64)
     if np.any(delta < 0):
         raise InputError("delta = n/d cannot be negative")
-    # The curve is a maximum over a threshold z. Where the derivative is zero, δ and ρ are both
-    # explicit in z, and δ falls from 1 to 0 as z grows.
-    root = find_root(lambda z, goal: _delta_at(z) - goal, (0.0, 40.0), args=(delta,))
-    return np.select([delta == 0, delta >= 1], [0.0, 1.0], _rho_at(root.x))[()]
+    if field not in ("real", "complex") or block < 1:
+        raise InputError("the field is real or complex, and a block has 1 entry or more")
+    size = block * (2 if field == "complex" else 1)
+    if nonnegative and size > 1:
+        raise InputError("the non-negative curve is for real entries, with no blocks")
+    point = partial(_transition_at, size, 0.5 if nonnegative else 1)
+    # δ falls from 1 to 0 as the threshold grows.
+    root = find_root(lambda tau, goal: point(tau)[0] - goal, (0.0, 30 + size**0.5), args=(delta,))
+    with np.errstate(invalid="ignore"):
+        return np.select([delta == 0, delta >= 1], [0.0, 1.0], point(root.x)[1] / delta)[()]
 
 
-def _rho_at(z: Floats) -> Floats:
-    from scipy.special import erfcx
+def _transition_at(size: int, tails: float, tau: Floats) -> tuple[Floats, Floats]:
+    """δ, and the share ε of non-zeros, at which the threshold τ is the best one.
 
-    mills_ratio: Floats = np.sqrt(np.pi / 2) * erfcx(z / np.sqrt(2))
-    return 1 - z * mills_ratio
+    δ(ε) is the least over τ of [ε(B + τ²) + (1 − ε)·E(χ_B − τ)₊²]/B, for blocks of B real numbers.
+    The derivative is zero where ετ = (1 − ε)·E(χ_B − τ)₊. A sign constraint halves both means.
+    """
+    from scipy.special import gammaincc, poch
+
+    # E[χᵏ; χ > τ] for k = 0, 1, 2.
+    m0, m1, m2 = (
+        tails * 2 ** (k / 2) * poch(size / 2, k / 2) * gammaincc((size + k) / 2, tau**2 / 2)
+        for k in range(3)
+    )
+    excess, squared = m1 - tau * m0, m2 - 2 * tau * m1 + tau**2 * m0
+    share = excess / (tau + excess)
+    return (share * (size + tau**2) + (1 - share) * squared) / size, share
 
 
-def _delta_at(z: Floats) -> Floats:
-    density: Floats = np.sqrt(2 / np.pi) * np.exp(-z * z / 2)
-    return density / (z + density * _rho_at(z))
+def state_evolution(
+    x: ArrayLike, delta: float, sigma2: float, threshold: float, iterations: int
+) -> Floats:
+    """AMP's mean squared error ‖xₜ − x̄‖²/d for t = 0 to `iterations`, as d grows.
+
+    `x` holds the signal's entries, zeros included. The columns of A have unit norm, so a sweep's σ²
+    is divided by n. Step t soft-thresholds at `threshold`·τₜ, where τₜ² = σ² + (its error)/δ.
+    """
+    from scipy.special import ndtr
+
+    values, counts = np.unique(np.abs(np.asarray(x, np.float64)), return_counts=True)
+    if not (values.size and delta > 0 and sigma2 >= 0 and threshold >= 0):
+        raise InputError("state evolution needs a signal, delta > 0, sigma2 ≥ 0 and threshold ≥ 0")
+    errors = [np.average(values**2, weights=counts)]
+    for _ in range(iterations):
+        variance = max(sigma2 + errors[-1] / delta, 1e-200)
+        # The risk of soft thresholding N(μ, 1), in closed form.
+        mu = np.minimum(values / np.sqrt(variance), threshold + 40)
+        near, far = threshold - mu, threshold + mu
+        risk = (1 + threshold**2) * (ndtr(-near) + ndtr(-far)) + mu**2 * (ndtr(near) - ndtr(-far))
+        risk -= (near * np.exp(-(far**2) / 2) + far * np.exp(-(near**2) / 2)) / np.sqrt(2 * np.pi)
+        errors.append(variance * np.average(risk, weights=counts))
+    return np.array(errors)
 
 
 def _extremes(

@@ -6,24 +6,14 @@ import numpy as np
 import xarray as xr
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.analysis.axes import as_axis, is_geometric
-from sparsesweep.pipeline.analysis.fold import Block, fold
-from sparsesweep.pipeline.analysis.intervals import tail, wilson
-from sparsesweep.pipeline.analysis.moments import (
-    TALLIES,
-    counted,
-    measurable,
-    moments,
-    trial_inputs,
-    trials_of,
-    unpack,
-    unreserved,
-)
+from sparsesweep.pipeline.analysis.axes import as_axis, check_axis, is_geometric
+from sparsesweep.pipeline.analysis.fold import Block
+from sparsesweep.pipeline.analysis.intervals import tail
+from sparsesweep.pipeline.analysis.moments import Moments, moments, tallies
+from sparsesweep.pipeline.analysis.observations import observe
+from sparsesweep.pipeline.analysis.results import result_of, unreserved
+from sparsesweep.pipeline.analysis.summary import share
 
-RESAMPLES = 2000
-#: More seeds than this are dealt into as many groups, and the groups are resampled. They are
-#: independent, as seeds are, and keep the work from growing with the number of seeds.
-GROUPS = 256
 CROSSINGS = (
     "rising",
     "falling",
@@ -31,7 +21,7 @@ CROSSINGS = (
     "outside grid: probability stays higher",
     "no data",
 )
-_COLUMNS = ["threshold", "ci_low", "ci_high", "crossing", "crossings"]
+_COLUMNS = ("threshold", "ci_low", "ci_high", "crossing", "crossings")
 
 
 def threshold(
@@ -39,119 +29,108 @@ def threshold(
 ) -> xr.Dataset:
     """The first value of `along` at which the mean of `metric` crosses `probability`.
 
-    `metric` is a probability, or ``s_hat`` for the share that recover at some level. The curve is
-    linear between grid points (in the logarithm, on a geometric grid). `crossing` is one of
-    `CROSSINGS`, and `threshold` is NaN unless it is rising or falling; `crossings` counts them all.
+    `metric` is any variable of 0s and 1s, or ``s_hat`` for the share that recover at some level.
+    The curve is linear between the points that have trials (in the logarithm, on a geometric grid).
+    `crossing` is one of `CROSSINGS`, and `threshold` is NaN unless it is rising or falling;
+    `crossings` counts them all. Of several that the trials cannot tell apart, the one with the most
+    trials on its side is taken.
 
-    Grid points share their random draws, so the interval resamples whole seeds. It is never
-    narrower than the stretch where Wilson's band holds `probability`, since resampling a few seeds
-    that all agree claims certainty. An end beyond the grid is infinite. `count` is the smallest
+    The interval is the stretch where Wilson's band holds `probability`. That is valid however the
+    points share their random draws. An end beyond the grid is infinite. `count` is the smallest
     along the axis, and each tally the largest.
     """
-    found = measurable(ds, metric)
-    if found.kind != "probability" and found.name != "s_hat":
-        raise InputError(f"a threshold needs a probability, such as recovered, not {found.name}")
+    observed, along = observe(ds, metric), unreserved(along)
+    name = observed.variable.name
+    refusal = f"a threshold needs a probability, such as recovered, not {name}"
+    if observed.variable.power:
+        raise InputError(refusal)
     if not 0 < probability < 1:
         raise InputError(f"the probability must lie between 0 and 1, not {probability}")
     tail(confidence)
-    ds, along = trials_of(ds, found), unreserved(along)
-    ds = as_axis(ds, found.name, along)
-    if ds[along].dtype.kind not in "iuf" or ds.sizes[along] < 2:
-        raise InputError(f"a threshold needs an axis of at least two numbers, unlike {along}")
-    ds = ds if ds.indexes[along].is_monotonic_increasing else ds.sortby(along)
-    inputs = trial_inputs(ds, found)
-    if found.name == "s_hat":
-        inputs["values"] = inputs["values"].notnull()
-    curves = _search(_group_totals(inputs), ds[along], probability, confidence)
-    both = xr.Dataset({"statistics": moments(ds, found), "curves": curves.variable}).compute()
-    result = both["curves"].assign_coords(column=_COLUMNS).to_dataset("column")
-    result["crossing"] = result.crossing.dims, np.take(CROSSINGS, result.crossing.data.astype(int))
-    result["crossings"] = result.crossings.astype(np.int64)
-    sample = unpack(ds, found, both["statistics"])
-    count = sample["count"]
-    result["count"] = count.where(count > 0, count.max(along)).min(along)
-    result = result.assign(sample[[name for name in TALLIES if name in sample]].max(along))
+    check_axis(observed.arrays["values"], along)
+    found = Moments.of(moments(observed).compute())
+    hits = found.size - found.unrecovered if name == "s_hat" else found.mean * found.size
+    # Only 0s and 1s have this much spread within these limits.
+    spread = abs(found.squares - hits * (1 - found.mean)) > 1e-9 * found.size
+    if name != "s_hat" and (spread | (found.least < 0) | (found.most > 1)).any():
+        raise InputError(refusal)
+    counts = tallies(observed, found)
+    columns = share(hits, found.failed, counts["count"], confidence) | counts
     attrs = {"along": along, "probability": probability, "confidence": confidence}
-    return result.assign_attrs(metric=found.name, **attrs)
-
-
-def _group_totals(inputs: dict[str, xr.DataArray]) -> xr.DataArray:
-    """Each group's successes, then each group's trials, along the dimension ``group``."""
-    values = inputs["values"].chunk()
-    groups = min(GROUPS, values.sizes["seed"])
-    place = xr.DataArray(np.arange(values.sizes["seed"]), dims="seed")
-    inputs = inputs | {"place": place.chunk(seed=values.chunksizes["seed"])}
-    return fold(inputs, partial(_deal, groups), partial(np.sum, axis=0), ("group", 2 * groups))
-
-
-def _deal(
-    groups: int, values: Block, place: Block, status: Block, outcome: Block | None = None
-) -> Block:
-    valid = counted(status, outcome)
-    before = int(place.flat[0]) % groups
-    rounds = -(-(before + len(values)) // groups)
-    dealt = np.zeros((2, rounds * groups, *values.shape[1:]), bool)
-    dealt[0, before : before + len(values)] = valid & (values == 1)
-    dealt[1, before : before + len(values)] = valid
-    totals = dealt.reshape(2, rounds, groups, -1).sum(axis=1, dtype=np.int32)
-    return np.asarray(totals, float).reshape(2 * groups, *values.shape[1:])
-
-
-def _search(
-    totals: xr.DataArray, axis: xr.DataArray, probability: float, confidence: float
-) -> xr.DataArray:
-    groups = totals.sizes["group"] // 2
-    # A fixed generator gives the same interval each time that the same question is asked.
-    weights = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
-    grid = axis.values.astype(float)
-    found: xr.DataArray = xr.apply_ufunc(
-        partial(_of_curve, grid, weights.astype(float), probability, confidence),
-        totals.chunk({axis.name: -1}),
-        input_core_dims=[["group", axis.name]],
-        output_core_dims=[["column"]],
-        vectorize=True,
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"output_sizes": {"column": len(_COLUMNS)}},
+    curves = as_axis(result_of(observed, columns, kind="threshold", **attrs), along)
+    if curves[along].dtype.kind not in "iuf" or curves.sizes[along] < 2:
+        raise InputError(f"a threshold needs an axis of at least two numbers, unlike {along}")
+    curves = curves.sortby(along)
+    inputs = [curves[column] for column in ("mean", "ci_low", "ci_high", "count")]
+    outputs = xr.apply_ufunc(
+        partial(_crossings, curves[along].values.astype(float), probability),
+        *inputs,
+        input_core_dims=[[along]] * len(inputs),
+        output_core_dims=[[]] * len(_COLUMNS),
     )
-    return found
+    largest, count = curves[list(counts)].max(along, keep_attrs=True), curves["count"]
+    result = largest.assign(dict(zip(_COLUMNS, outputs, strict=True)))
+    result["count"] = count.where(count > 0, largest["count"]).min(along)
+    return result[[*_COLUMNS, *counts]]
 
 
-def _of_curve(
-    grid: Block, weights: Block, probability: float, confidence: float, totals: Block
-) -> Block:
-    """The `_COLUMNS` of one curve."""
-    successes, trials = np.split(totals, 2)
-    known = trials.any(axis=0)
-    if not known.any():
-        return np.array([np.nan, np.nan, np.nan, len(CROSSINGS) - 1, 0])
-    successes, trials, count = successes[:, known], trials[:, known], trials.sum(axis=0)[known]
-    share = successes.sum(axis=0) / count
-    reached = share >= probability
-    crossings, falling = np.count_nonzero(np.diff(reached)), bool(reached[0])
-    if not crossings:
-        return np.array([np.nan, np.nan, np.nan, 2 + falling, 0])
+@np.errstate(all="ignore")
+def _crossings(
+    grid: Block, probability: float, mean: Block, low: Block, high: Block, count: Block
+) -> tuple[Block, ...]:
+    """The `_COLUMNS` of all the curves, which run along the last axis."""
     logarithmic = grid[0] > 0 and is_geometric(grid)
-    cross = partial(_cross, grid[known], logarithmic, probability, falling)
-    with np.errstate(invalid="ignore"):
-        resampled = (weights @ successes) / (weights @ trials)
-    # On a running sweep, a resample can miss the few trials that a point has so far.
-    estimates = np.sort(cross(np.where(np.isnan(resampled), share, resampled)))
-    left_out = int(tail(confidence) * RESAMPLES)
-    estimate, *band = cross(np.array([share, *wilson(share, count, confidence)]))
-    ends = [estimates[left_out], estimates[-1 - left_out], *band]
-    return np.array([estimate, min(ends), max(ends), falling, crossings])
+    no_data = ~count.any(axis=-1) | (np.isnan(mean) & (count > 0)).any(axis=-1)
+    # Points with trials move to the front, and the last of them fills the places left over.
+    order = np.argsort(count == 0, axis=-1, kind="stable")
+    last = np.maximum(np.count_nonzero(count, axis=-1, keepdims=True) - 1, 0)
+    order = np.take_along_axis(order, np.minimum(np.arange(len(grid)), last), axis=-1)
+    mean, low, high, count = (np.take_along_axis(x, order, -1) for x in (mean, low, high, count))
+    x = (np.log(grid) if logarithmic else grid)[order]
+
+    reached = mean >= probability
+    falling = reached[..., :1]
+    # From here on every curve rises through 0.
+    gap = np.where(falling, probability - mean, mean - probability)
+    least = np.where(falling, probability - high, low - probability)
+    most = np.where(falling, probability - low, high - probability)
+    passed = reached != falling
+    upward = ~passed[..., :-1] & passed[..., 1:]
+    # A monotone fit, weighted by trials, crosses where this running sum is lowest. The search ends
+    # at the first point that is surely past the crossing.
+    evidence = np.cumsum(count * gap, axis=-1)[..., :-1]
+    candidate = upward & ~np.logical_or.accumulate(least > 0, axis=-1)[..., :-1]
+    step = np.where(candidate, evidence, np.inf).argmin(axis=-1, keepdims=True)
+
+    mirrored = (array[..., ::-1] for array in (-x, -most, -least, count))
+    ends = -_end(*mirrored, len(grid) - 2 - step), _end(x, least, most, count, step)
+    crosses = upward.any(axis=-1) & ~no_data
+    places = [
+        np.where(crosses, np.where(np.isfinite(at) & logarithmic, np.exp(at), at), np.nan)
+        for at in (_zero(x, gap, step), *ends)
+    ]
+    crossing = np.where(no_data, len(CROSSINGS) - 1, 2 * ~crosses + falling[..., 0])
+    crossings = np.count_nonzero(np.diff(reached), axis=-1) * ~no_data
+    return *places, np.take(CROSSINGS, crossing), crossings
 
 
-def _cross(
-    grid: Block, logarithmic: bool, probability: float, falling: bool, curves: Block
-) -> Block:
-    """Where each row first passes `probability`: −inf if before the grid, +inf if never."""
-    passed = (curves >= probability) != falling
-    after, rows = passed.argmax(axis=1), np.arange(len(curves))
-    start, end = curves[rows, after - 1], curves[rows, after]
-    left, right = grid[after - 1], grid[after]
-    with np.errstate(all="ignore"):
-        part = (probability - start) / (end - start)
-        inside = left * (right / left) ** part if logarithmic else left + (right - left) * part
-    return np.select([passed[:, 0], ~passed.any(axis=1)], [-np.inf, np.inf], inside)
+def _end(x: Block, least: Block, most: Block, count: Block, step: Block) -> Block:
+    """Where the band from `least` to `most` rises clear of 0, from `step` on; infinite if never."""
+    beyond = np.arange(x.shape[-1]) > step
+    clear = beyond & (least > 0)
+    # Among many points one may be clear by chance, so a later point reopens the question. It cannot
+    # if it has fewer trials, or if the curve has surely gone back under 0.
+    strongest = np.maximum.accumulate(np.where(clear, count, 0), axis=-1)
+    returned = np.logical_or.accumulate((strongest > 0) & (most < 0), axis=-1)
+    doubtful = ~clear & (count >= strongest) & ~returned
+    leaves = doubtful[..., :-1] & clear[..., 1:]
+    last = leaves.shape[-1] - 1 - leaves[..., ::-1].argmax(axis=-1, keepdims=True)
+    return np.where(leaves.any(axis=-1), _zero(x, least, last), np.inf)
+
+
+def _zero(x: Block, curve: Block, step: Block) -> Block:
+    """Where the line between the points `step` and `step` + 1 is 0."""
+    left, right, start, end = (
+        np.take_along_axis(array, step + k, axis=-1)[..., 0] for array in (x, curve) for k in (0, 1)
+    )
+    return np.asarray(left + (right - left) * start / (start - end))

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from enumeration import lower_bound_matrix, restricted_eigenvalues
 from numpy.testing import assert_allclose
-from scipy.stats import norm
+from scipy.integrate import quad
+from scipy.optimize import minimize_scalar
+from scipy.stats import chi, norm
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis import theory
@@ -65,3 +67,48 @@ def test_donoho_tanner_is_the_maximum_over_thresholds(delta):
     g = (1 + z**2) * norm.cdf(-z) - z * norm.pdf(z)
     expected = np.max((1 - 2 * g / delta) / (1 + z**2 - 2 * g))
     assert theory.donoho_tanner(delta) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("problem", "values"),
+    [
+        ({"nonnegative": True}, [0.2410, 0.5582, 0.7659]),
+        ({"field": "complex"}, [0.2643, 0.4579, 0.5898]),
+        ({"block": 4}, [0.3349, 0.5102, 0.6255]),
+        ({"block": 2, "field": "complex"}, [0.3349, 0.5102, 0.6255]),
+    ],
+)
+def test_the_other_transitions_match_the_reference_values(problem, values):
+    assert_allclose(theory.donoho_tanner([0.1, 0.5, 0.75], **problem), values, atol=1e-4)
+
+
+@pytest.mark.parametrize(("block", "share"), [(2, 0.01), (4, 0.47), (9, 0.8)])
+def test_the_block_transition_is_the_minimum_over_thresholds(block, share):
+    def delta(tau):
+        beyond = quad(lambda r: (r - tau) ** 2 * chi.pdf(r, block), tau, np.inf)[0]
+        return (share * (block + tau**2) + (1 - share) * beyond) / block
+
+    least = minimize_scalar(delta, bounds=(0, 5)).fun
+    assert theory.donoho_tanner(least, block=block) == pytest.approx(share / least, rel=1e-7)
+
+
+def test_state_evolution_predicts_amp_as_written_in_its_paper():
+    rng, n, d, threshold = np.random.default_rng(0), 1000, 2000, 1.3
+    x = np.repeat([1.0, -0.5, 0], [80, 80, d - 160])
+    errors = np.zeros(9)
+    for _ in range(4):
+        A = rng.standard_normal((n, d)) / np.sqrt(n)
+        y, estimate, z = A @ x + 0.1 * rng.standard_normal(n), np.zeros(d), 0
+        for t in range(9):
+            errors[t] += np.mean((estimate - x) ** 2) / 4
+            z = y - A @ estimate + z * np.count_nonzero(estimate) / n
+            guess, cut = estimate + A.T @ z, threshold * np.sqrt(np.mean(z**2))
+            estimate = np.sign(guess) * np.maximum(abs(guess) - cut, 0)
+    assert_allclose(errors, theory.state_evolution(x, n / d, 0.01, threshold, 8), rtol=0.15)
+
+
+@pytest.mark.parametrize(("rho", "recovers"), [(0.375, True), (0.395, False)])
+def test_with_the_best_threshold_state_evolution_has_the_l1_transition(rho, recovers):
+    x = np.arange(4000) < rho * 2000
+    errors = [theory.state_evolution(x, 0.5, 0, cut, 1500)[-1] for cut in (0.7, 0.877, 1.1)]
+    assert (min(errors) < 1e-9) == recovers

@@ -66,8 +66,8 @@ def test_a_row_has_its_coordinates_and_the_numbers_of_plain_xarray(store):
     raw = xr.open_zarr(store).l2_error.sel(solver="omp", seed=slice(0, 19))
     for row in found:
         sample = raw.sel(n=row["n"], s=row["s"]).values.ravel()
-        expected = [sample.mean(), *stats.ttest_1samp(sample, 0).confidence_interval(), 20]
-        assert [row[k] for k in ("mean", "ci_low", "ci_high", "count")] == pytest.approx(expected)
+        expected = [sample.mean(), stats.sem(sample), 20]
+        assert [row[k] for k in ("mean", "sem", "count")] == pytest.approx(expected)
 
 
 def test_the_three_formats_agree(store):

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sparsesweep.workflows.cli.options import path_option
+
 
 def reproduce(
     studies: Annotated[
@@ -16,7 +18,8 @@ def reproduce(
         ),
     ] = None,
     out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the specs, stores, figures and report.")
+        Path,
+        path_option(metavar="DIR", help="The folder for specs, stores, figures and report."),
     ] = Path("results"),
     quick: Annotated[
         bool, Option("--quick", help="Use few seeds. A later full run adds the rest.")

@@ -2,19 +2,20 @@
 
 import json
 from base64 import b64encode
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
 from typing import Any
 
 import xarray as xr
 from matplotlib.figure import Figure
 
-from sparsesweep.pipeline import plot, read_failures, survey
+from sparsesweep.pipeline import plot, read_failures, summarize, survey
+from sparsesweep.pipeline.analysis.observations import describe
 from sparsesweep.pipeline.analysis.plots.style import save
-from sparsesweep.pipeline.metrics.table import METRICS
+from sparsesweep.pipeline.analysis.results import in_spec_order, notes
 from sparsesweep.pipeline.model.status import Status
 
-_MAIN_METRICS = ("s_hat", "recovered", "success", "prediction_error")
+_MAIN_METRICS = ("success", "recovered", "s_hat", "prediction_error", "seconds")
 _MOST_FAILURES = 50
 
 
@@ -28,7 +29,7 @@ class Picture:
     def of(cls, figure: Figure, caption: str) -> "Picture":
         file = BytesIO()
         save(figure, file, format="png")
-        return cls(caption, file.getvalue(), round(120 * figure.get_figwidth()))
+        return cls(caption, file.getvalue(), round(140 * figure.get_figwidth()))
 
     @property
     def url(self) -> str:
@@ -47,11 +48,12 @@ class Record:
     failures_left_out: int
     provenance: dict[str, Any]
     spec: str
+    sources: dict[str, str] = field(default_factory=dict)  #: the plug-ins' text, by file name
 
     @property
     def totals(self) -> dict[str, int]:
         names = [status.name.lower() for status in Status]
-        return {name: sum(row[name] for row in self.trials.values()) for name in names}
+        return {name: sum(row.get(name, 0) for row in self.trials.values()) for name in names}
 
 
 @dataclass(frozen=True)
@@ -84,15 +86,43 @@ def record(name: str, store: str, ds: xr.Dataset) -> Record:
     return Record(name, settings, trials, listed, left_out, provenance, ds.attrs["spec"])
 
 
-def main_pictures(ds: xr.Dataset) -> list[Picture]:
-    """The usual curves of a sweep, or those of whatever it does hold."""
+def _main_metrics(ds: xr.Dataset) -> list[str]:
+    """The usual metrics of a sweep, or whatever it does hold. The most telling comes first."""
     # At a single level, s_hat says no more than `recovered` does.
     idle = ["s_hat"] if "s" not in ds.dims and "recovered" in ds else []
     names = [name for name in _MAIN_METRICS if name in ds and name not in idle]
-    names = names or [name for name in METRICS if name in ds and METRICS[name].kind != "code"]
-    meanings = {name: metric.meaning for name, metric in METRICS.items()}
-    meanings["success"] = f"the relative error is under {ds.attrs['success_tol']:g}"
-    return [Picture.of(plot(ds, name, max_panels=9), f"{name}: {meanings[name]}") for name in names]
+    noiseless = "sigma2" in ds.coords and not ds["sigma2"].any()
+    if names[:1] == ["success"] and not noiseless:  # noise keeps errors above the tolerance
+        names.insert(2, names.pop(0))
+    variables = [describe(ds, str(name)) for name in ds.data_vars]
+    # The user's own metrics have no label.
+    names += [v.name for v in variables if v.kind != "code" and not (names and v.label)]
+    return list(dict.fromkeys(names))
+
+
+def main_pictures(ds: xr.Dataset) -> list[Picture]:
+    meanings = {name: describe(ds, name).meaning for name in _main_metrics(ds)}
+    if "success" in meanings:
+        meanings["success"] = f"the relative error is under {ds.attrs['success_tol']:g}"
+    return [
+        Picture.of(plot(ds, name, max_panels=9), f"{name}: {meaning}".removesuffix(": "))
+        for name, meaning in meanings.items()
+    ]
+
+
+def overview(ds: xr.Dataset) -> list[str]:
+    """A few sentences on what was compared, and how the main metric came out."""
+    name = _main_metrics(ds)[0]
+    result = in_spec_order(summarize(ds, name))
+    axes = [f"{key} ({size:,})" for key, size in ds.sizes.items() if size > 1 and key != "solver"]
+    said = [f"Swept, with the number of values: {', '.join(axes)}."] * bool(axes)
+    # Solvers are compared only where all of them have a value.
+    means = result["mean"].where(result["mean"].notnull().all("solver"))
+    if means.notnull().any():
+        overall = means.mean([dim for dim in means.dims if dim != "solver"]).to_series()
+        listed = ", ".join(f"{label} {value:.3g}" for label, value in overall.items())
+        said.append(f"The mean of {name} over the whole grid: {listed}.")
+    return said + notes(result, intervals=False)
 
 
 def _some(values: list[Any]) -> str:

@@ -13,7 +13,7 @@ from sparsesweep.pipeline.analysis.plots import marks, style
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies.study import Drawing, Study, Sweep, Sweeps
-from sparsesweep.workflows.studies.verdicts import always, below, interval, judge, share, tally
+from sparsesweep.workflows.studies.verdicts import always, interval, judge, share, side, tally
 
 NAMES = {"iht": "plain", "accelerated_iht": "accelerated"}
 #: The level, iterations and number of seeds at which the loss is followed step by step.
@@ -21,8 +21,8 @@ LEVEL, STEPS, REPLAYS = 30, 10_000, 8
 
 
 def _runs(sweep: Sweep) -> list[xr.Dataset]:
-    """The trials on a budget, then those run to convergence. `train_loss` becomes ‖Ax̂ − y‖."""
-    ds = sweep.ds.assign(train_loss=np.sqrt(sweep.ds.n * sweep.ds.train_loss))
+    """The trials on a budget, then those run to convergence, with ‖Ax̂ − y‖ as `residual`."""
+    ds = sweep.ds.assign(residual=np.sqrt(sweep.ds.n * sweep.ds.train_loss))
     return [
         ds.sel(solver=[f"{name}(max_iter={budget:.0f})" for name in NAMES]).assign_coords(
             solver=list(NAMES.values())
@@ -46,10 +46,10 @@ def _noise_norm(ds: xr.Dataset) -> float:
 def draw(sweeps: Sweeps) -> Figure:
     sweep = sweeps["acceleration"]
     figure, axes = style.panels(4, 2)
-    results = [summarize(run, "train_loss") for run in _runs(sweep)]
+    results = [summarize(run, "residual") for run in _runs(sweep)]
     for index, (name, losses) in enumerate(zip(NAMES.values(), _losses(sweep, 0), strict=True)):
         for ax, result in zip(axes, results, strict=False):
-            look = marks.series_style(index)
+            look = style.series_style(index)
             marks.draw_curve(ax, result.s, result.sel(solver=name), label=name, **look)
         steps = np.arange(1, len(losses) + 1)
         axes[2].plot(steps, losses, color=style.COLOURS[index])
@@ -65,30 +65,35 @@ def draw(sweeps: Sweeps) -> Figure:
     titles = ["after 100 iterations", "at convergence", f"one trial at $s$ = {LEVEL}", "the same"]
     for ax, letter, title in zip(axes, "abcd", titles, strict=True):
         ax.set_title(f"({letter}) {title}", loc="left")
-    marks.add_footnote(figure, [marks.count_note(*results), "Bands: 95%."])
+    marks.add_footnote(figure, results)
     return figure
 
 
 def claims(sweeps: Sweeps) -> Iterator[Finding]:
     sweep = sweeps["acceleration"]
     early, late = _runs(sweep)
+    # A few runs that end far from the rest carry the mean gap, so seeds are counted instead.
     gap = difference(late, "train_loss", "accelerated", "plain")
     yield Finding(
         "At convergence, accelerated IHT has a lower error ‖Ax̂ − y‖ than plain IHT at every level.",
-        f"The gap, {_gaps(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
-        judge((gap.ci_high < 0).all(), gap.ci_low > 0),
+        f"{_shares(gap)}; {tally(late.outcome == Outcome.CONVERGED)} runs converged",
+        judge((gap.first_wins_low > 0.5).all(), gap.first_wins_high < 0.5),
     )
     # A run that never gets there counts as one level later than the last.
-    reached = late.s.where(late.train_loss < _noise_norm(late), late.s[-1] + 1).min("s")
-    sooner = difference(late.assign(s_hat=reached), "s_hat", "accelerated", "plain")
+    reached = late.s.where(late.residual < _noise_norm(late), late.s[-1] + 1).min("s")
+    sooner = difference(late.assign(reached=reached), "reached", "accelerated", "plain")
+    first, second = side(sooner, "first_lower"), side(sooner, "second_lower")
     yield Finding(
         "Its error dips under the norm of the noise at a smaller level.",
-        f"The first such level, accelerated minus plain: {interval(sooner)}",
-        below(sooner, 0),
+        f"It does so on {interval(first, digits=2)} of the seeds, and plain IHT on "
+        f"{interval(second, digits=2)}",
+        judge(first.ci_low > second.ci_high, second.ci_low > first.ci_high),
     )
     gap = difference(early, "train_loss", "accelerated", "plain")
     yield Finding(
-        "It converges faster.", f"After 100 iterations the gap, {_gaps(gap)}", below(gap, 0)
+        "It converges faster.",
+        f"After 100 iterations: {_shares(gap)}",
+        judge(gap.first_wins_low > 0.5, gap.first_wins_high < 0.5),
     )
     seeds = range(min(REPLAYS, sweep.ds.sizes["seed"]))
     rises = np.array(
@@ -102,10 +107,11 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
     )
 
 
-def _gaps(gap: xr.Dataset) -> str:
-    ends = [gap.sel(s=level) for level in (gap["mean"].idxmin(), gap["mean"].idxmax())]
+def _shares(gap: xr.Dataset) -> str:
+    wins = side(gap, "first_wins")
+    ends = [wins.sel(s=level) for level in (wins["mean"].idxmax(), wins["mean"].idxmin())]
     listed = " to ".join(f"{interval(end, digits=2)} at s = {end.s.item()}" for end in ends)
-    return f"accelerated minus plain, runs from {listed}"
+    return f"The share of seeds on which its error is lower runs from {listed}"
 
 
 ACCELERATION = Study(

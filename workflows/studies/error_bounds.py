@@ -28,7 +28,7 @@ def _panel(ax: Axes, errors: xr.Dataset, names: list[str], title: str, x_label: 
     first, kappa = curves[0], errors.kappa
     for curve in curves:
         label = curve.solver.item()
-        marks.draw_curve(ax, kappa, curve, label=label, **marks.series_style(int(label != "omp")))
+        marks.draw_curve(ax, kappa, curve, label=label, **style.series_style(int(label != "omp")))
     for name in names:
         ratio = first["mean"] / first[name]
         # The fast rate bounds only the exact fit; beside OMP it starts at the easiest point.
@@ -62,7 +62,7 @@ def draw(sweeps: Sweeps) -> Figure:
     ]
     for ax, panel in zip(axes, panels, strict=True):
         _panel(ax, *panel)
-    marks.add_footnote(figure, [marks.count_note(*(panel[0] for panel in panels)), "Bands: 95%."])
+    marks.add_footnote(figure, [panel[0] for panel in panels])
     return figure
 
 

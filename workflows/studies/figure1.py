@@ -84,7 +84,7 @@ def _finish(ax: Axes, ds: xr.Dataset, title: str, limit_label: str = "") -> None
 def draw(panels: list[Callable[[Axes, Sweeps], xr.Dataset]], sweeps: Sweeps) -> Figure:
     figure, axes = style.panels(len(panels))
     results = [panel(ax, sweeps) for panel, ax in zip(panels, axes, strict=True)]
-    marks.add_footnote(figure, [marks.count_note(*results), "Bands: 95%."])
+    marks.add_footnote(figure, results)
     return figure
 
 

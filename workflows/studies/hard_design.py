@@ -92,7 +92,7 @@ def _noisy(sweeps: Sweeps) -> Iterator[Finding]:
         upper=False,
     )
     last = sweeps["lower_bound"].ds.squeeze("solver").isel(s=-1)
-    none = summarize(last.assign(recovered=1.0 * (last.true_positives == 0)), "recovered")
+    none = summarize(last.assign(misled=last.true_positives == 0), "misled")
     yield Finding(
         "In that setting it picks no true column, with high probability.",
         f"The probability at s = {last.s.item()} (over {LIKELY} counts as high): "

@@ -33,13 +33,13 @@ def draw(sweeps: Sweeps) -> Figure:
     for ax, (distortion, title) in zip(axes, DISTORTIONS.items(), strict=True):
         for index, (method, name) in enumerate(METHODS.items()):
             curve = result.sel(solver=_label(method, distortion))
-            look = marks.series_style(index) | {"linestyle": ("-", "--", "-.", ":")[index]}
+            look = style.series_style(index)
             marks.draw_curve(ax, curve.correlation, curve, label=name, **look)
         ax.set(xlabel="correlation of neighbouring features", ylim=(-0.03, 1.03))
         ax.set_title(title, loc="left")
     axes[0].set_ylabel(METRICS["exact_support"].label)
     axes[0].legend()
-    marks.add_footnote(figure, [marks.count_note(result), "Bands: 95%."])
+    marks.add_footnote(figure, [result])
     return figure
 
 

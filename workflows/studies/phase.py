@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
 from sparsesweep.pipeline import plot, threshold
-from sparsesweep.pipeline.analysis.plots import marks, style
 from sparsesweep.pipeline.analysis.theory import donoho_tanner
 from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.studies.study import Drawing, Study, Sweeps
@@ -19,15 +17,8 @@ TOLERANCE = 0.05  #: one step of the grid in ρ
 
 def draw(sweeps: Sweeps) -> Figure:
     parts = [sweeps[name].ds.drop_vars("s") for name in ("phase_lasso", "phase")]
-    figure = plot(
-        xr.concat(parts, "solver", coords="minimal", compat="equals", join="exact"), "success"
-    )
-    delta = np.linspace(0.05, 0.95, 50)
-    look = {"color": style.COLOURS[1], "linewidth": 1.5, "path_effects": marks.RIMMED}
-    for ax in figure.axes[:-1]:
-        (line,) = ax.plot(delta, donoho_tanner(delta), **look)  # type: ignore[arg-type]
-    figure.legend([line], [r"Donoho–Tanner curve for $\ell_1$"], loc="outside upper center")
-    return figure
+    both = xr.concat(parts, "solver", coords="minimal", compat="equals", join="exact")
+    return plot(both, "success")
 
 
 def claims(sweeps: Sweeps) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from sparsesweep.pipeline import quantiles, summarize, threshold
 from sparsesweep.pipeline.analysis.plots import marks, style
+from sparsesweep.pipeline.analysis.results import centre
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.workflows.report.findings import Finding
@@ -37,14 +38,11 @@ class Measured:
         # The drop from s to s + 1, in units of σ² log d.
         drop = -enough.train_loss.diff("s", label="lower") * ds.n / (ds.sigma2 * np.log(ds.d))
         missing = ~(enough.s_hat <= drop.s)
-        # Drops take the place of a metric of the same shape, to be ranked as one.
-        smallest = enough.assign(signal_norm=drop.where(missing).min("s"))
-        self.smallest_drop = quantiles(smallest, "signal_norm", 0.05)
-        steps = enough.assign(train_loss=drop).sel(n=ROWS, s=drop.s)
+        smallest = enough.assign(drop=drop.where(missing).min("s"))
+        self.smallest_drop = quantiles(smallest, "drop", 0.05)
+        steps = enough.assign(drop=drop).sel(n=ROWS, s=drop.s)
         self.drops = [
-            quantiles(
-                steps.assign(outcome=steps.outcome.where(kept, Outcome.IMPOSSIBLE)), "train_loss"
-            )
+            quantiles(steps.assign(outcome=steps.outcome.where(kept, Outcome.IMPOSSIBLE)), "drop")
             for kept in (missing.sel(n=ROWS), ~missing.sel(n=ROWS))
         ]
 
@@ -53,9 +51,7 @@ def draw(sweeps: Sweeps) -> Figure:
     found = Measured(sweeps)
     figure, axes = style.panels(4, 2)
     _recovery(axes[0], found.recovery)
-    _against_n(
-        axes[1], found.needed.rename(threshold="mean"), found.needed_rate, r"$\sigma / \sqrt{n}$"
-    )
+    _against_n(axes[1], found.needed, found.needed_rate, r"$\sigma / \sqrt{n}$")
     axes[1].set_ylabel(rf"$|\bar{{x}}_{{\min}}|$ for {PROBABILITY:.0%} recovery")
     _against_n(axes[2], found.linf, found.linf_rate, r"$\sigma \sqrt{\log(s) / n}$")
     axes[2].set_ylabel(f"mean {METRICS['linf_error'].label}")
@@ -63,7 +59,7 @@ def draw(sweeps: Sweeps) -> Figure:
     for ax, letter in zip(axes, "abcd", strict=True):
         ax.set_title(f"({letter})", loc="left")
         ax.legend(fontsize=8, handlelength=1.5, labelspacing=0.3)
-    marks.add_footnote(figure, [marks.count_note(found.recovery), "Bands: 95%."])
+    marks.add_footnote(figure, [found.recovery, found.linf])
     return figure
 
 
@@ -76,8 +72,8 @@ def _recovery(ax: Axes, result: xr.Dataset) -> None:
 
 
 def _against_n(ax: Axes, result: xr.Dataset, rate: xr.DataArray, label: str) -> None:
-    marks.draw_curve(ax, result.n, result, label="measured", **marks.series_style(0))
-    constant = float((result["mean"] / rate).max())
+    marks.draw_curve(ax, result.n, result, label="measured", **style.series_style(0))
+    constant = float((centre(result) / rate).max())
     ax.plot(rate.n, constant * rate, "--", color="0.3", lw=0.9, label=f"{constant:.2g} × {label}")
     style.log_axes(ax, "xy")
     ax.set_xlabel("$n$")
@@ -85,7 +81,7 @@ def _against_n(ax: Axes, result: xr.Dataset, rate: xr.DataArray, label: str) -> 
 
 def _drops(ax: Axes, drops: list[xr.Dataset]) -> None:
     for index, label in enumerate(["a true column is missing", "all are in"]):
-        marks.draw_curve(ax, drops[index].s, drops[index], label=label, **marks.series_style(index))
+        marks.draw_curve(ax, drops[index].s, drops[index], label=label, **style.series_style(index))
     ax.axhline(1, color="0.3", linestyle="--", linewidth=0.9)
     style.grid_scale(ax, "x", drops[0].s)
     ax.set(xlabel="columns picked before the step", ylim=(0, None))
@@ -95,7 +91,7 @@ def _drops(ax: Axes, drops: list[xr.Dataset]) -> None:
 def claims(sweeps: Sweeps) -> Iterator[Finding]:
     found = Measured(sweeps)
     n = found.recovery.n.values
-    span = f"n from {n[0]} to {n[-1]}"
+    span = f"n from {n[0]} to {n[-1]} (one matrix for each)"
     largest = found.recovery.isel(amplitude=-1)
     worst = largest.sel(n=largest["mean"].idxmin())
     yield Finding(

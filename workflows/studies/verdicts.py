@@ -14,7 +14,9 @@ DRIFT = 2
 RULES = (
     "Every verdict is computed from the trials. A claim about every case fails on one "
     "counterexample. A claim about averages is judged by its 95% intervals, and is inconclusive "
-    "where they do not settle it. No simulation can settle a bound that hides its constant: it is "
+    "where they do not settle it. Those of a mean error allow for failures too rare to be seen; "
+    "those of mean ŝ cannot, and are approximate. No simulation can settle a bound that hides its "
+    "constant: it is "
     "called consistent if the constant fitted on the easier half of the range still serves, "
     f"within a factor of {DRIFT}, on the harder half, and else not supported."
 )
@@ -24,6 +26,12 @@ def interval(cell: xr.Dataset, column: str = "mean", digits: int = 3) -> str:
     """One cell of a result, as ``value [low, high]``."""
     value, low, high = (f"{cell[name].item():.{digits}g}" for name in (column, "ci_low", "ci_high"))
     return f"{value} [{low}, {high}]"
+
+
+def side(gap: xr.Dataset, name: str) -> xr.Dataset:
+    """The share of seeds that one side of a difference wins, as a result of its own."""
+    columns = {name: "mean", f"{name}_low": "ci_low", f"{name}_high": "ci_high"}
+    return gap[list(columns)].rename(columns)
 
 
 def tally(cases: ArrayLike) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.model.variable import Variable
 
 #: Pairs of (x, y) that the field draws as a phase diagram.
 _PHASE_PLANES = [("delta", "rho"), ("n", "s_star"), ("delta", "s_star"), ("n", "rho")]
@@ -25,18 +24,24 @@ class Layout:
 
 
 def choose_layout(
-    data: xr.DataArray, metric: Variable, x: str | None, y: str | None, hue: str | None
+    data: xr.DataArray, x: str | None, y: str | None, hue: str | None, *, heat_map: bool | None
 ) -> Layout:
-    """Fill in the roles that the user left open, from the dimensions of `data`."""
+    """Fill in the roles that the user left open, from the dimensions of `data`.
+
+    With `heat_map` None, it is one if no role is given and the sweep looks like a phase diagram.
+    """
     given = [name for name in (x, y, hue) if name]
-    if len(set(given)) < len(given) or (y and hue):
+    if len(set(given)) < len(given) or ((y or heat_map) and hue):
         raise InputError("x, y and hue must differ, and a heat map (y) has no hue")
-    sizes = {str(dim): size for dim, size in data.sizes.items() if size > 1 and dim != "seed"}
-    numeric = sorted(sizes.keys() - {"solver"}, key=lambda dim: (dim != "s", -sizes[dim], dim))
-    if not given and metric.kind == "probability":
+    sizes = {str(dim): size for dim, size in data.sizes.items() if size > 1}
+    names = [dim for dim in sizes if data[dim].dtype.kind not in "iuf"]
+    numeric = sorted(sizes.keys() - names, key=lambda dim: (dim != "s", -sizes[dim], dim))
+    if not given and heat_map is not False:
         x, y = _phase_plane(sizes, numeric)
-    x = x or next((dim for dim in numeric if dim not in given), "solver")
-    if x in (y, hue) or (y and "solver" in (x, y)):
+    spare = (dim for dim in [*numeric, *reversed(names), "solver"] if dim not in (x, y, hue))
+    x = x or next(spare, "solver")
+    y = y or (next(spare, "solver") if heat_map else None)
+    if x in (y, hue) or (y and "solver" in (x, y) and "solver" not in given):
         raise InputError("too few swept axes are left for this picture")
     rest = [dim for dim in sizes if dim not in (x, y, hue)]
     if rest and not (y or hue):

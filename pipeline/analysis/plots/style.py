@@ -1,7 +1,10 @@
 """The look of every figure: fonts, colours, symbols, scales, and how one is saved."""
 
-from collections.abc import Hashable, Iterator
+import json
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
+from itertools import chain, count
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -16,11 +19,28 @@ from numpy.typing import ArrayLike
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.axes import is_geometric
 
-#: Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+#: Okabe and Ito's colours, which readers with any common colour blindness can tell apart, and then
+#: some of Paul Tol's.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#332288", "#777777"),
+)
 MARKERS = "osD^vPX<>h"
+DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)))
+#: The solvers that ask for each colour. The second colour is left for the user's own.
+_USUAL = {
+    name: place
+    for place, names in enumerate(
+        [
+            *("omp", "", "iht niht", "lasso basis_pursuit", "htp relaxed_lasso", "ols amp"),
+            *("oracle", "cosamp best_subset", "subspace_pursuit scad", "accelerated_iht mcp"),
+            "pht fastcan dantzig",
+        ]
+    )
+    for name in names.split()
+}
 FORMATS = (".png", ".pdf", ".svg")
-PANEL = (3.3, 2.5)  #: inches: one column of a two-column page
+COLUMN, PAGE = 3.4, 7.0  #: inches: one column of a two-column page, and both
 _SYMBOLS = {
     "n": "$n$",
     "d": "$d$",
@@ -29,6 +49,8 @@ _SYMBOLS = {
     "epsilon": r"$\epsilon$",
     "sigma2": r"$\sigma^2$",
     "snr": "SNR",
+    "snr_db": "SNR (dB)",
+    "population_snr": "SNR",
     "delta": r"$\delta$",
     "rho": r"$\rho$",
     "condition": r"$\kappa(\Sigma)$",
@@ -37,22 +59,22 @@ _AXIS_LABELS = {"s": "sparsity level $s$", "delta": r"$\delta = n/d$", "rho": r"
 _SETTINGS: dict[Any, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "mathtext.fontset": "stix",
-    "font.size": 10,
-    "axes.titlesize": 10,
+    "font.size": 9,
+    "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.7,
     "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
-    "xtick.labelsize": 9,
-    "ytick.labelsize": 9,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
     "xtick.minor.pad": 5,  # in line with the labels of the longer ticks
     "ytick.minor.pad": 5,
-    "legend.fontsize": 9,
+    "legend.fontsize": 8,
     "legend.frameon": False,
-    "lines.linewidth": 1.3,
+    "lines.linewidth": 1.2,
     "lines.markersize": 3.2,
     "figure.constrained_layout.use": True,
-    "savefig.dpi": 200,
+    "savefig.dpi": 240,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "text.usetex": False,
 }
@@ -65,12 +87,27 @@ def paper_style() -> Iterator[None]:
         yield
 
 
+class PaperFigure(Figure):
+    """It embeds its fonts however it is saved, and a notebook shows it without pyplot."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with paper_style():
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        file = BytesIO()
+        self.savefig(file, format="png", dpi=150)
+        return file.getvalue()
+
+
 @paper_style()
-def panels(count: int, columns: int | None = None, **sharing: Any) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, in rows of `columns`."""
+def panels(
+    count: int, columns: int | None = None, width: float | None = None, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, in rows of `columns`: one column of a page wide, or else two."""
     columns = columns or count
-    rows = -(-count // columns)
-    figure = Figure(figsize=(PANEL[0] * columns + 0.5, PANEL[1] * rows + 0.5))
+    rows, width = -(-count // columns), width or (COLUMN if columns == 1 else PAGE)
+    figure = PaperFigure(figsize=(width, rows * max(1.5, 0.62 * width / columns + 0.3) + 0.1))
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -83,10 +120,30 @@ def check_format(path: str | PathLike[str]) -> None:
         raise InputError(f"{path}: a figure's name must end in {', '.join(FORMATS)}")
 
 
-@paper_style()
 def save(figure: Figure, target: str | PathLike[str] | IO[bytes], **options: Any) -> None:
     """Write `figure`, with its fonts embedded."""
     figure.savefig(target, **options)
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """A colour, a marker and a dash, so that curves differ in print too."""
+    looks: dict[str, Any] = {"color": COLOURS, "marker": MARKERS, "linestyle": DASHES}
+    return {key: values[index % len(values)] for key, values in looks.items()}
+
+
+def solver_places(labels: list[str], attrs: Mapping[Any, Any]) -> list[int]:
+    """Each solver's index for `series_style`, whichever others are shown or are added later.
+
+    A built-in has its usual one in every sweep, unless an earlier solver of the sweep has taken it.
+    """
+    entries = json.loads(attrs.get("solver_entries", "{}"))
+    earlier = json.loads(attrs.get("solver_history", attrs.get("solver_order", "[]")))
+    places: dict[str, int] = {}
+    for label in dict.fromkeys([*earlier, *labels]):
+        wishes = chain([_USUAL.get(entries.get(label, label), 1), 1, 7, 5, 4, 9, 3, 8], count())
+        taken = set(places.values())
+        places[label] = next(place for place in wishes if place not in taken)
+    return [places[label] for label in labels]
 
 
 def plain(text: object) -> str:
@@ -106,15 +163,21 @@ def describe(name: Hashable, value: Any) -> str:
     """A legend's or title's words for one value of a coordinate."""
     if name == "solver":
         return plain(value)
+    if name == "snr_db":
+        return f"SNR = {value:.6g} dB"
     return f"{symbol(name)} = {plain(value) if isinstance(value, str) else format(value, '.6g')}"
 
 
 def grid_scale(ax: Axes, which: str, grid: ArrayLike) -> None:
-    """Make the axis `which` ("x" or "y") logarithmic if `grid` is, and whole if `grid` is."""
+    """Make the axis `which` ("x" or "y") one of names, logarithmic or whole, as `grid` is."""
     grid = np.asarray(grid)
     if grid.dtype.kind not in "iuf":
-        return
-    if is_geometric(grid):
+        names = [plain(value) for value in grid]
+        long = which == "x" and len("".join(names)) > 24
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if long else {}
+        getattr(ax, f"set_{which}ticks")(range(len(grid)), names, **slant)
+        getattr(ax, f"set_{which}lim")(-0.5, len(grid) - 0.5)
+    elif is_geometric(grid):
         _log_scale(ax, which, grid.astype(float), floor=0)
     elif grid.dtype.kind != "f":
         getattr(ax, f"{which}axis").set_major_locator(
@@ -132,6 +195,8 @@ def value_scale(ax: Axes, values: ArrayLike, log: bool | None) -> None:
         _log_scale(ax, "y", finite, floor=1e-10 * finite.max())
         if ax.get_yscale() == "symlog":
             ax.set_ylim(bottom=-0.1 * ax.yaxis.get_transform().linthresh)  # type: ignore[attr-defined]
+        elif ax.get_ylim()[0] < finite.min() / 10:  # a band that reaches down to about 0
+            ax.set_ylim(finite.min() / 3, finite.max() * 3)
 
 
 def _log_scale(ax: Axes, which: str, values: Any, floor: float) -> None:

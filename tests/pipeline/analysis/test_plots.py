@@ -35,7 +35,9 @@ def test_levels_go_across_solvers_in_the_legend_and_the_rest_in_panels():
     assert [text.get_text() for text in figure.legends[0].texts] == ["omp", "iht"]
     np.testing.assert_allclose(figure.axes[1].lines[0].get_ydata(), expected["mean"])
     band = figure.axes[1].collections[0].get_paths()[0].vertices[:, 1]
-    assert (band.min(), band.max()) == (expected.ci_low.min(), expected.ci_high.max())
+    low, high = expected["mean"] - expected.sem, expected["mean"] + expected.sem
+    assert (band.min(), band.max()) == (low.min(), high.max())
+    assert "standard error" in footnote(figure)
     assert dict(mpl.rcParams) == settings
 
 
@@ -62,13 +64,13 @@ def test_a_phase_diagram_is_a_heat_map_with_its_half_contour():
 
 def test_failures_are_marked_and_counted():
     s_hat = [[1, 2, 3, 0], [4, 5, np.nan, 0], [np.nan, np.nan, 6, 0]]
-    ds = sweep({"n": [1, 2, 3], "seed": range(4)}, s_hat=s_hat, status=np.int8([1, 1, 1, 3]))
+    ds = sweep({"n": [1, 2, 3], "seed": range(4)}, s_hat=s_hat, status=np.int8([1, 1, 1, 0]))
     figure = plot(ds, "s_hat")
     means, medians, crosses = figure.axes[0].lines
     np.testing.assert_array_equal(means.get_ydata(), [2, np.nan, np.nan])
     np.testing.assert_array_equal(medians.get_ydata(), [np.nan, 5, np.nan])
     assert list(crosses.get_xdata()) == [3]
-    assert "3 unrecovered, 0 diverged, 3 failed" in footnote(figure)
+    assert "3 unrecovered, 3 unfinished" in footnote(figure)
 
 
 def test_too_many_panels_are_thinned_and_the_figure_says_so():

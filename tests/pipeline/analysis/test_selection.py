@@ -15,6 +15,7 @@ DS = xr.Dataset(
         "rho": [0.1, 0.2],
         "n": ("delta", [10, 30, 50]),
         "s_star": (("delta", "rho"), [[1, 2], [3, 6], [5, 10]]),
+        "sigma2": [1 / 30, 0.16667, 0.16681, 0.6],
         "d": 100,
         "s": "max",
     }
@@ -45,6 +46,12 @@ def chosen(*conditions):
         (["swaps=1:"], "solver", LABELS[1:3]),
         (["step=spectral"], "solver", LABELS[1]),
         (["step=0.50"], "solver", LABELS[2]),
+        (["delta!=0.3"], "delta", [0.1, 0.5]),
+        (["delta != 0.3,0.5"], "delta", [0.1]),
+        (["delta=0.3:", "delta!=0.5"], "delta", [0.3]),
+        (["solver!=omp,1e3", "solver!=a,b"], "solver", LABELS[1:3]),
+        (["sigma2=0.033"], "sigma2", 1 / 30),
+        (["sigma2=0.1668"], "sigma2", 0.16681),
     ],
 )
 def test_values_lists_and_ranges(conditions, name, expected):
@@ -62,6 +69,10 @@ def test_a_computed_value_finds_its_grid_point():
         ("delta=0.35", "nearest values are 0.3 and 0.5"),
         ("delta=0.1,7", "nearest values are 0.3 and 0.5"),
         ("delta=0.15:0.2", "no value of delta lies from 0.15 to 0.2; the nearest values are 0.1"),
+        ("sigma2=0.167", "nearest values"),
+        ("sigma2=1", "nearest values"),
+        ("sigma2=0", "nearest values"),
+        ("rho!=0.1:", "no value of rho is left"),
         ("delta=big", "takes a number"),
         ("delta=a:b", "two numbers"),
         ("delta=,", "no value is given"),

@@ -7,6 +7,7 @@ from synthetic import sweep, trials
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import select, summarize
+from sparsesweep.pipeline.analysis.results import decibels
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers.results import Outcome
 
@@ -14,26 +15,104 @@ GRID = {"solver": ["a", "b"], "sigma2": [0.0, 1.0], "seed": np.arange(41), "s": 
 
 
 @pytest.mark.parametrize("seed_chunk", [None, 2, 7, 41])
-@pytest.mark.parametrize("joined", [0, 50_000])
-def test_means_and_t_intervals_match_scipy_on_the_finished_trials(seed_chunk, joined, monkeypatch):
-    monkeypatch.setattr("sparsesweep.pipeline.analysis.fold._WORTH_A_TASK", joined)
-    monkeypatch.setattr("sparsesweep.pipeline.analysis.moments._PIECE", 12)
+def test_moments_match_scipy_on_the_finished_trials_however_they_are_cut(seed_chunk, monkeypatch):
     rng = np.random.default_rng(0)
     errors = rng.lognormal(size=(2, 2, 41, 3))
-    status = rng.choice(4, (2, 2, 41), p=[0.1, 0.7, 0.1, 0.1]).astype(np.int8)
+    status = rng.choice(5, (2, 2, 41), p=[0.1, 0.7, 0.1, 0, 0.1]).astype(np.int8)
     ds = sweep(GRID, seed_chunk=seed_chunk, l2_error=errors, status=status, outcome=0)
-    result = summarize(ds, "l2_error", confidence=0.9)
+    whole = summarize(ds.compute(), "l2_error")
+    monkeypatch.setattr("sparsesweep.pipeline.analysis.moments._PIECE", 12)
+    result = summarize(ds, "l2_error")
+    xr.testing.assert_allclose(result, whole, rtol=1e-12)
     for i, j, level in np.ndindex(2, 2, 3):
-        sample, cell = (
-            errors[i, j, status[i, j] == Status.DONE, level],
-            result.isel(solver=i, sigma2=j, s=level),
-        )
-        interval = stats.ttest_1samp(sample, 0).confidence_interval(0.9)
-        np.testing.assert_allclose(
-            [cell["mean"], cell.ci_low, cell.ci_high], [sample.mean(), *interval]
-        )
-        tallies = [cell.unfinished, cell["count"], cell.skipped, cell.failed]
-        assert tallies == np.bincount(status[i, j], minlength=4).tolist()
+        sample = errors[i, j, status[i, j] == Status.DONE, level]
+        cell = result.isel(solver=i, sigma2=j, s=level)
+        np.testing.assert_allclose([cell["mean"], cell.sem], [sample.mean(), stats.sem(sample)])
+        tallies = [cell.unfinished, cell["count"], cell.skipped]
+        assert tallies == np.bincount(status[i, j])[:3].tolist()
+
+
+def test_an_errors_interval_is_gaffkes_with_the_estimate_0_as_its_worst_case():
+    rng = np.random.default_rng(0)
+    errors = np.append(rng.uniform(0.05, 0.15, 28), [0.9, 1.4])
+    result = summarize(trials(l2_error=errors, signal_norm=2), "l2_error")
+    weights = rng.dirichlet(np.ones(31), 100_000)
+    high = np.quantile(weights @ np.append(errors, 2), 0.975)
+    low = np.quantile(weights @ np.append(errors, 0), 0.025)
+    assert result.ci_high.item() == pytest.approx(high, rel=0.01)
+    assert 0 <= result.ci_low <= low
+    assert not result.approximate
+
+
+def test_errors_that_are_all_0_leave_room_for_a_rare_failure():
+    result = summarize(trials(relative_error=np.zeros(100)), "relative_error")
+    assert result.ci_low == 0
+    assert result.ci_high.item() == pytest.approx(1 - 0.025 ** (1 / 100), rel=0.01)
+
+
+def test_a_count_of_true_columns_stays_within_s_star():
+    ds = trials(true_positives=[4] * 19 + [3]).assign_coords(s_star=4)
+    result = summarize(ds, "true_positives")
+    assert 3 < result.ci_low < result["mean"] < result.ci_high <= 4
+
+
+def test_the_users_variable_gets_an_approximate_interval_that_allows_for_skew():
+    values = np.random.default_rng(0).lognormal(size=(2000, 20))
+    ds = sweep({"n": range(2000), "seed": range(20)}).assign(mine=(("n", "seed"), values))
+    result, truth = summarize(ds, "mine"), np.exp(0.5)
+    student = stats.ttest_1samp(values, truth, axis=1).pvalue > 0.05
+    assert student.mean() < 0.9 < ((result.ci_low < truth) & (truth < result.ci_high)).mean()
+    assert result.approximate.all()
+    assert "approximate" in result._repr_html_()
+
+
+def test_the_users_true_and_false_is_a_probability():
+    ds = trials(l2_error=[0.1, 0.2, 3, 0.1], success=[1, 1, 0, 1])
+    xr.testing.assert_equal(
+        summarize(ds.assign(small=ds.l2_error < 1), "small"), summarize(ds, "success")
+    )
+
+
+def test_other_values_under_a_built_in_name_are_not_held_to_its_range():
+    ds = trials(relative_error=[0.01, 0.1, 0.02, 0.05])
+    logs = ds.relative_error.copy(data=np.log(ds.relative_error.data))
+    xr.testing.assert_equal(
+        summarize(ds.assign(relative_error=logs), "relative_error"),
+        summarize(ds.assign(mine=logs), "mine"),
+    )
+
+
+def test_a_trial_that_raised_is_a_miss_that_might_have_been_a_hit():
+    status = np.int8([Status.DONE] * 14 + [Status.FAILED] * 6)
+    ds = trials(success=np.arange(20) < 12, l2_error=1, status=status)
+    result = summarize(ds, "success")
+    ends = [stats.binomtest(k, 20).proportion_ci(method="wilson") for k in (12, 18)]
+    np.testing.assert_allclose([result.ci_low, result.ci_high], [ends[0].low, ends[1].high])
+    assert (result["mean"], result["count"], result.failed) == (0.6, 20, 6)
+    errors = summarize(ds, "l2_error")
+    assert np.isnan([errors[name] for name in ("mean", "ci_low", "ci_high", "sem")]).all()
+
+
+def test_a_tally_stands_only_beside_a_metric_that_it_counts():
+    ds = trials(success=1, s_hat=[1, np.nan], signal_norm=1, outcome=Outcome.DIVERGED)
+    assert "unrecovered" not in summarize(ds, "success")
+    assert not {"unrecovered", "diverged"} & {*summarize(ds, "signal_norm")}
+
+
+def test_a_fixed_matrix_and_the_stores_notes_are_passed_on_as_text():
+    ds = trials(success=[1, 0]).assign_attrs(fixed_matrix=1, notes='["<b>Old.</b>"]')
+    shown = summarize(ds, "success")._repr_html_()
+    assert "&lt;b&gt;Old." in shown
+    assert "that matrix only" in shown
+
+
+@pytest.mark.parametrize(("metric", "factor"), [("l2_error", 20), ("prediction_error", 10)])
+def test_decibels_are_of_the_mean(metric, factor):
+    result = decibels(summarize(trials(**{metric: [0.001, 0.019]}), metric))
+    assert result["mean"].item() == pytest.approx(-2 * factor)
+    assert result.sem.item() == pytest.approx(factor / np.log(10) * 0.9)
+    with pytest.raises(InputError, match="not known to be one"):
+        decibels(summarize(trials(iterations=[1, 2]), "iterations"))
 
 
 @pytest.mark.parametrize("successes", [0, 1, 7, 20])
@@ -62,7 +141,8 @@ def test_unrecovered_trials_void_the_mean_of_s_hat_and_count_as_largest_in_the_m
 def test_unfinished_and_failed_trials_are_not_taken_for_unrecovered():
     status = np.int8([Status.DONE, Status.PENDING, Status.FAILED, Status.DONE])
     result = summarize(trials(s_hat=[10, 0, 0, 20], status=status), "s_hat")
-    assert (result["mean"], result["median"], result.share_recovered) == (15, 10, 1)
+    assert np.isnan(result["mean"])
+    assert (result["median"], result.share_recovered) == (20, 2 / 3)
     assert (result.unrecovered, result.unfinished, result.failed) == (0, 1, 1)
 
 

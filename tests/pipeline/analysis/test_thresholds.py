@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -84,3 +86,40 @@ def test_a_derived_coordinate_and_the_share_that_recover_will_do():
 def test_bad_questions_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         threshold(curve([1, 2], [0, 1], l2_error=1), *arguments)
+
+
+@pytest.mark.parametrize("shared", [0, 0.9])
+def test_uneven_sampling_keeps_the_interval_valid_and_tight(shared):
+    rng, grid, repeats = np.random.default_rng(0), np.arange(80, 121), 300
+    seeds = np.select([abs(grid - 100) <= 2, grid % 4 == 0], [400, 6], 0)
+    needed = np.sqrt(shared) * rng.normal(size=(repeats, 1, 400))
+    needed = 100.4 + 10 * (needed + np.sqrt(1 - shared) * rng.normal(size=(repeats, 41, 400)))
+    ds = sweep(
+        {"d": range(repeats), "n": grid, "seed": range(400)},
+        status=np.where(np.arange(400) < seeds[:, None], 1, 4).astype(np.int8),
+    )
+    result = threshold(ds.assign(mine=(ds.status.dims, grid[:, None] >= needed)), "mine", "n")
+    covered = ((result.ci_low <= 100.4) & (result.ci_high >= 100.4)).sum().item()
+    assert stats.binomtest(covered, repeats, 0.95, alternative="less").pvalue > 0.001
+    # The standard error at one well-sampled point is 0.63; the pilots must not spoil that.
+    assert np.quantile(abs(result.threshold - 100.4), 0.9) < 1.5
+    assert np.median(result.ci_high - result.ci_low) < 3.5
+    assert (result.unfinished == 0).all()
+
+
+def test_trials_that_raised_lower_the_curve_and_widen_the_interval():
+    status = np.where(np.arange(100) < 30, 3, 1).astype(np.int8)
+    success = np.arange(100)[::-1] < np.array([[0], [35], [70]])
+    ds = sweep({"n": [10, 20, 30], "seed": range(100)}, success=success, status=status)
+    result = threshold(ds, "success", "n")
+    assert result.threshold.item() == pytest.approx(20 + 10 * 15 / 35)
+    assert result.ci_low < 10 + 10 * 20 / 35
+
+
+def test_a_swept_option_will_do_for_each_entry_that_has_it():
+    labels = ["a(k=1)", "a(k=3)", "b(k=1)", "b(k=5)", "c"]
+    ds = sweep({"solver": labels, "seed": range(9)}, success=[[0], [1], [0], [1], [1]])
+    ds = ds.assign_coords(k=("solver", [1, 3, 1, 5, np.nan]))
+    ds.attrs["solver_entries"] = json.dumps({label: label[0] for label in labels})
+    found = threshold(ds, "success", "k").threshold.to_series()
+    assert found.to_dict() == pytest.approx({"a": 2, "b": 3, "c": np.nan}, nan_ok=True)

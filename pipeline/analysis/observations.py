@@ -1,0 +1,109 @@
+"""One variable of a Dataset, with all that a reduction over seeds must know about it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.analysis.fold import Block
+from sparsesweep.pipeline.analysis.results import unreserved
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.model.variable import Variable
+from sparsesweep.solvers.results import Outcome
+
+
+@dataclass(frozen=True)
+class Observations:
+    variable: Variable
+    #: `values` and `status`; and where they apply, `outcome` and each trial's `worst` value.
+    arrays: dict[str, xr.DataArray]
+    attrs: dict[Any, Any]  #: the Dataset's
+
+    @property
+    def range(self) -> tuple[Any, Any]:
+        """The least and the most that a value can be; NaN where there is no limit."""
+        low, high = self.variable.low, self.variable.high
+        if self.variable.kind == "count" and higher_is_better(self.variable):
+            high = self.arrays["values"].coords.get("s_star")  # it counts true columns
+        return np.nan if low is None else low, np.nan if high is None else high
+
+
+def higher_is_better(variable: Variable) -> bool:
+    """The estimate 0 scores 0 on a measure of success, and never on an error."""
+    return variable.worst == 0
+
+
+def describe(ds: xr.Dataset, name: str) -> Variable:
+    """The schema of a variable, in any letter case. The user's own gets one from its shape."""
+    names = [str(key) for key in ds.data_vars]
+    found = name if name in names else {key.lower(): key for key in names}.get(name.lower())
+    if found is None:
+        held = [key for key in names if "flag_values" not in ds[key].attrs]
+        hint = unknown("metric", name, held).partition("; ")[2]
+        hint = f" ({hint})" if hint.endswith("?") else ""
+        raise InputError(f"this sweep does not hold {name}; it has {', '.join(held)}{hint}")
+    values = ds[found]
+    if variable := Variable.described(found, values.attrs):
+        return variable
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{found} must hold real numbers, or true and false, not {values.dtype}")
+    schema: dict[str, Any] = {"per": "trial" if "s" in {*ds.dims} - {*values.dims} else "level"}
+    if values.dtype == bool:
+        schema |= {"kind": "probability", "low": 0, "high": 1, "worst": 0}
+    return Variable(name=found, **schema)
+
+
+def observe(ds: xr.Dataset, name: str) -> Observations:
+    """The variable `name` of `ds`. Nothing is read."""
+    variable = describe(ds, name)
+    name = variable.name
+    if variable.kind == "code":
+        raise InputError(f"{name} is a code, not a number; every summary counts its values")
+    if "status" not in ds:
+        raise InputError("the dataset lacks `status`, which says what trials are done")
+    if "seed" not in {*ds[name].dims, *ds[name].coords}:
+        raise InputError(f"{name} has no value for each seed, so there is nothing to reduce")
+    sources = {"values": name, "status": "status"}
+    if "outcome" in ds and (variable.per == "level" or name == "s_hat"):
+        sources["outcome"] = "outcome"
+    if variable.worst in ds.variables:
+        sources["worst"] = str(variable.worst)
+    ds = ds.drop_vars({*ds.data_vars} - {*sources.values()})
+    ds = ds.rename({key: unreserved(str(key)) for key in ds.coords if unreserved(str(key)) != key})
+    ds = ds if "seed" in ds.dims else ds.expand_dims("seed")
+    arrays = {role: ds[source] for role, source in sources.items()}
+    if not {*arrays["status"].dims} <= {*arrays["values"].dims}:
+        arrays["values"] = arrays["values"].broadcast_like(arrays["status"])
+    if name == "s_hat" and "outcome" in arrays:
+        arrays["outcome"] = _over_levels(arrays["outcome"])
+    return Observations(variable, arrays, ds.attrs)
+
+
+def _over_levels(outcome: xr.DataArray) -> xr.DataArray:
+    """One outcome for each trial: diverged if it did at any level, and else converged."""
+    outcome = (outcome if "s" in outcome.dims else outcome.expand_dims("s")).transpose(..., "s")
+    # `apply_ufunc` would copy every chunk first.
+    codes = outcome.chunk(s=-1).data.map_blocks(_any_diverged, drop_axis=-1, dtype=np.int8)
+    return outcome.isel(s=0, drop=True).copy(data=codes)
+
+
+def _any_diverged(outcome: Block) -> Block:
+    codes = np.full(outcome.shape[:-1], Outcome.CONVERGED, np.int8)
+    if (diverged := outcome == Outcome.DIVERGED.value).any():
+        codes[diverged.any(axis=-1)] = Outcome.DIVERGED
+    return codes
+
+
+def answered(status: Block, outcome: Block | None = None) -> Block:
+    """Which trials have a value. One that diverged does: leaving it out would flatter a solver."""
+    done: Block = status == Status.DONE.value
+    return done if outcome is None else done & (outcome != Outcome.IMPOSSIBLE.value)
+
+
+def ranked(variable: Variable, values: Block, outcome: Block | None = None) -> Block:
+    """`values` as they rank: a NaN that stands for a failure is last, and any other stays NaN."""
+    last = -np.inf if higher_is_better(variable) else np.inf
+    failure = variable.name == "s_hat" or outcome == Outcome.DIVERGED.value
+    return np.where(np.isnan(values) & failure, last, values)

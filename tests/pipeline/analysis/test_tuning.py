@@ -1,0 +1,84 @@
+import json
+
+import dask
+import numpy as np
+import pytest
+from synthetic import sweep
+
+from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline import select, summarize
+from sparsesweep.pipeline.analysis.tuning import tune
+from sparsesweep.pipeline.model.status import Status
+from sparsesweep.solvers.results import Outcome
+
+LABELS = ["a(blend=0)", "a(blend=0.5)", "a(blend=1)", "b"]
+LEVELS = np.array([1, 2, 4])
+SHAPE = (4, 2, 9, 3)
+
+
+def candidates(seed_chunk=4, **variables):
+    grid = {"solver": LABELS, "n": [10, 20], "seed": range(9), "s": LEVELS}
+    ds = sweep(grid, seed_chunk=seed_chunk, **variables)
+    return ds.assign_coords(blend=("solver", [0, 0.5, 1, np.nan])).assign_attrs(
+        solver_entries=json.dumps({label: label[0] for label in LABELS}),
+        solver_order=json.dumps(LABELS[::-1]),
+    )
+
+
+@pytest.mark.parametrize("seed_chunk", [None, 4])
+def test_each_trial_keeps_its_first_best_candidate(seed_chunk):
+    rng = np.random.default_rng(0)
+    loss, error = rng.integers(4, size=SHAPE), rng.random(SHAPE)
+    ds = candidates(seed_chunk, train_loss=loss, l2_error=error, signal_norm=2, outcome=0)
+    with dask.config.set(scheduler=pytest.fail):
+        tuned = tune(ds, "train_loss")
+    tuned = tuned.compute()
+    assert tuned.l2_error.dims == ("solver", "n", "seed")
+    assert (tuned.solver.values.tolist(), tuned.solver_order) == (["a", "b"], '["b", "a"]')
+    for i, seed in np.ndindex(2, 9):
+        a, b = tuned.isel(n=i, seed=seed, solver=0), tuned.isel(n=i, seed=seed, solver=1)
+        k, level = divmod(loss[:3, i, seed].argmin(), 3)
+        assert (a.l2_error, a.tuned_s) == (error[k, i, seed, level], LEVELS[level])
+        assert a.tuned_blend == k / 2
+        assert b.l2_error == error[3, i, seed, loss[3, i, seed].argmin()]
+    assert not summarize(tuned, "l2_error").approximate.any()
+
+
+def test_a_measure_of_success_is_maximised_and_the_users_variable_minimised():
+    hits = np.random.default_rng(0).integers(9, size=SHAPE)
+    ds = candidates(true_positives=hits)
+    for by in ("true_positives", "misses"):
+        tuned = tune(ds.assign(misses=9 - ds.true_positives), by)
+        np.testing.assert_array_equal(tuned.true_positives[0], hits[:3].max(axis=(0, 3)))
+
+
+def test_an_impossible_level_is_never_kept_even_beside_divergence():
+    outcome = [Outcome.IMPOSSIBLE, Outcome.DIVERGED, Outcome.IMPOSSIBLE]
+    tuned = tune(candidates(l2_error=[np.nan, np.inf, np.nan], outcome=outcome), "l2_error")
+    result = summarize(tuned, "l2_error")
+    assert ((result["mean"] == np.inf) & (result.diverged == 9)).all()
+
+
+def test_a_trial_waits_for_all_its_candidates_and_fails_with_any():
+    status = np.full(SHAPE[:3], Status.DONE, np.int8)
+    status[1, :, :5] = list(Status)
+    tuned = tune(candidates(l2_error=1, status=status), "l2_error").isel(solver=0, n=0)
+    assert tuned.status.values[:5].tolist() == [0, 1, 1, 3, 4]
+    np.testing.assert_array_equal(tuned.l2_error[:5], [np.nan, 1, 1, np.nan, np.nan])
+
+
+def test_levels_alone_or_options_alone_will_do():
+    error = np.random.default_rng(0).random(SHAPE)
+    ds = candidates(l2_error=error)
+    by_level = tune(select(ds, solver="b"), "l2_error").l2_error
+    np.testing.assert_array_equal(by_level[0], error[3].min(axis=-1))
+    by_option = tune(select(ds, s=2), "l2_error").l2_error
+    np.testing.assert_array_equal(by_option[0], error[:3, ..., 1].min(axis=0))
+
+
+def test_what_cannot_be_tuned_is_refused():
+    ds = candidates(l2_error=1, s_hat=1)
+    with pytest.raises(InputError, match="one value for all levels"):
+        tune(ds, "s_hat")
+    with pytest.raises(InputError, match="nothing to tune"):
+        tune(select(ds, solver="b", s=2), "l2_error")
