@@ -1,6 +1,8 @@
 """Hard thresholding pursuit (Foucart, 2011) and its partial form (Jain et al., 2011)."""
 
-from typing import Annotated, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
 
 from pydantic import Field
 
@@ -9,25 +11,29 @@ from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.linalg.least_squares import Factor
-from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.linalg.vectors import axpy, dot
+from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
-from sparsesweep.solvers.thresholding.cost import refit_cost
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate, accept, exchanged, propose, threshold
-from sparsesweep.solvers.thresholding.loop import (
-    RUNNING,
+from sparsesweep.solvers.thresholding.options import (
     Iterations,
-    Job,
+    Step,
     Tolerance,
-    begin,
-    finish,
-    has_more,
-    judge,
-    solve,
+    first_step,
+    refit_cost,
 )
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit
-from sparsesweep.solvers.thresholding.steps import Step, first_step
-from sparsesweep.solvers.thresholding.vectors import add_scaled, dot, if_non_zero
+from sparsesweep.solvers.thresholding.runs import (
+    RUNNING,
+    Runs,
+    finish,
+    has_more,
+    outcome_after,
+    solve,
+    start,
+)
+from sparsesweep.solvers.thresholding.sparsity import if_non_zero
 
 
 @solver(cost=refit_cost(8, 1))
@@ -40,6 +46,7 @@ def htp(
     max_iter: Iterations = 10_000,
     history: bool = False,
     normalize: bool = True,
+    until: Recovery = NEVER,
 ) -> Path:
     """Hard thresholding pursuit: least squares on the s largest entries of x + step·Aᵀ(y − Ax).
 
@@ -50,8 +57,8 @@ def htp(
     An iteration costs O(s·d + s³), and about ten are needed. Use it where IHT converges slowly.
     """
     batch = batch.scaled(normalize)
-    rule = Htp.of(batch, levels, step, swaps=len(batch.matrix.scale))
-    return solve(_htp, rule, batch, levels, tol, max_iter, history, passes=20, refits=True)
+    kernel = _kernel(batch, levels, step, swaps=len(batch.matrix.scale))
+    return solve(kernel, batch, levels, until, tol, max_iter, history, passes=20, refits=True)
 
 
 @solver(cost=refit_cost(None, 1))
@@ -65,6 +72,7 @@ def pht(
     max_iter: Iterations = 10_000,
     history: bool = False,
     normalize: bool = True,
+    until: Recovery = NEVER,
 ) -> Path:
     """Partial hard thresholding: `htp` with at most `swaps` new columns an iteration.
 
@@ -75,49 +83,42 @@ def pht(
     Use it to repair OMP's early mistakes.
     """
     batch = batch.scaled(normalize)
-    rule = Htp.of(batch, levels, step, swaps)
-    return solve(_htp, rule, batch, levels, tol, max_iter, history, refits=True)
+    kernel = _kernel(batch, levels, step, swaps)
+    return solve(kernel, batch, levels, until, tol, max_iter, history, refits=True)
 
 
-class Htp(NamedTuple):
-    step: float
-    adaptive: bool
-    swaps: int
-    factor: Factor
-
-    @classmethod
-    def of(cls, batch: Batch, levels: Ints, step: Step, swaps: int) -> "Htp":
-        width = min(int(levels.max(initial=0)), len(batch.matrix.A))
-        first = first_step(step, batch.matrix)
-        return cls(first, step == "adaptive", min(swaps, width), Factor.blank(width))
+def _kernel(batch: Batch, levels: Ints, step: Step, swaps: int) -> Callable[[Runs], None]:
+    width = min(int(levels.max(initial=0)), len(batch.matrix.A))
+    first = first_step(step, batch.matrix)
+    return partial(_htp, first, step == "adaptive", min(swaps, width), Factor.blank(width))
 
 
 @jit.step
-def _htp(rule: Htp, job: Job) -> None:
-    gram, it = job.gram, job.it
-    while has_more(job):
-        task = begin(job)
-        s, step, dependent = min(task.s, len(task.y)), rule.step, False
+def _htp(first: float, adaptive: bool, swaps: int, factor: Factor, runs: Runs) -> None:
+    gram, it = runs.gram, runs.iterate
+    while has_more(runs):
+        run = start(runs)
+        s, step, dependent = min(run.s, len(run.y)), first, False
         iteration, outcome = 0, RUNNING
-        while outcome == RUNNING and iteration < task.max_iter:
-            if rule.swaps < s:
-                _partial_step(gram, it, step, rule.swaps)
+        while outcome == RUNNING and iteration < run.max_iter:
+            if swaps < s:
+                _partial_step(gram, it, step, swaps)
             else:
-                add_scaled(it.x, step, it.gradient, it.target)
+                axpy(step, it.gradient, it.x, it.target)
             threshold(gram, it, s)
             (entering, leaving), length = exchanged(it), 0.0
             if entering:
-                _, dependent = refit(gram, task, it, rule.factor)
+                _, dependent = refit(gram, run, it, factor)
                 length, curvature = propose(gram, it)
                 # A fit on more columns is no worse, and a move within `tol` ends the run anyway.
-                doubtful = leaving and length > task.tol**2 * dot(it.x, it.x)
-                if rule.adaptive and doubtful and not improves(it, curvature):
+                doubtful = leaving and length > run.tol**2 * dot(it.x, it.x)
+                if adaptive and doubtful and not improves(it, curvature):
                     step /= 2
                     continue
                 accept(it)
             iteration += 1
-            outcome = judge(gram, task, it, iteration, length)
-        finish(job, iteration, final_outcome(gram, task, it, outcome, dependent))
+            outcome = outcome_after(gram, run, it, iteration, length)
+        finish(runs, iteration, final_outcome(gram, run, it, outcome, dependent))
 
 
 @jit.inlined
@@ -126,4 +127,4 @@ def _partial_step(gram: Gram, it: Iterate, step: float, swaps: int) -> None:
     for j in range(0, len(it.x), WIDTH):
         store(it.target, j, if_non_zero(load(it.x, j), splat(0.0), load(it.gradient, j)))
     threshold(gram, it, swaps)
-    add_scaled(it.x, step, it.proposal, it.target)
+    axpy(step, it.proposal, it.x, it.target)

@@ -1,29 +1,32 @@
-"""Iterative hard thresholding."""
+"""Iterative hard thresholding (Blumensath and Davies, 2009)."""
 
-from typing import NamedTuple
+from functools import partial
 
 from sparsesweep.common.arrays import Ints
 from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.linalg import jit
-from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.linalg.vectors import axpy
+from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
-from sparsesweep.solvers.thresholding.cost import gradient_cost
+from sparsesweep.solvers.thresholding.fixed_support import WIDEST, Subproblem, descend
 from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
-from sparsesweep.solvers.thresholding.loop import (
+from sparsesweep.solvers.thresholding.options import (
+    Iterations,
+    Step,
+    Tolerance,
+    first_step,
+    gradient_cost,
+)
+from sparsesweep.solvers.thresholding.runs import (
     ROUNDING,
     RUNNING,
-    Iterations,
-    Job,
-    Tolerance,
-    begin,
+    Runs,
     finish,
     has_more,
-    judge,
+    outcome_after,
     solve,
+    start,
 )
-from sparsesweep.solvers.thresholding.settled import Room, may_skip, skip
-from sparsesweep.solvers.thresholding.steps import Step, first_step
-from sparsesweep.solvers.thresholding.vectors import add_scaled
 
 
 @solver(cost=gradient_cost(150))
@@ -36,6 +39,7 @@ def iht(
     max_iter: Iterations = 10_000,
     history: bool = False,
     normalize: bool = True,
+    until: Recovery = NEVER,
 ) -> Path:
     """Iterative hard thresholding: x ← Pₛ(x + step·Aᵀ(y − Ax)), from 0, afresh at each level.
 
@@ -47,47 +51,46 @@ def iht(
     recovers much less.
 
     It stops at ‖Δ‖ ≤ `tol`·‖x‖, or after `max_iter` iterations. A run whose loss blows up, or that
-    is cut off with a loss above ‖y‖², has diverged, and has no x. `history` keeps each
-    iteration's ‖Ax − y‖² in ``losses``.
+    ends with a loss above ‖y‖², has diverged, and has no x. `history` keeps each iteration's
+    ‖Ax − y‖² in ``losses``.
 
     An iteration costs O(s·d), and O(s²) or less while the support provably holds (unless `history`
     is on). Use it as the baseline among the methods that solve no linear system.
     """
     batch = batch.scaled(normalize)
-    room = Room.blank(int(levels.max(initial=0)))
-    rule = Iht(first_step(step, batch.matrix), step == "adaptive", room)
-    return solve(_iht, rule, batch, levels, tol, max_iter, history)
-
-
-class Iht(NamedTuple):
-    step: float
-    adaptive: bool
-    room: Room
+    space = Subproblem.blank(int(levels.max(initial=0)))
+    kernel = partial(_iht, first_step(step, batch.matrix), step == "adaptive", space)
+    return solve(kernel, batch, levels, until, tol, max_iter, history)
 
 
 @jit.step
-def _iht(rule: Iht, job: Job) -> None:
-    gram, it = job.gram, job.it
-    while has_more(job):
-        task = begin(job)
-        step, iteration, outcome = rule.step, 0, RUNNING
-        # A skip costs a few iterations, so the support must first hold for as many.
-        patience = 1 + 6 * task.s // len(it.x) if may_skip(task) else task.max_iter
+def _iht(first: float, adaptive: bool, space: Subproblem, runs: Runs) -> None:
+    gram, it = runs.gram, runs.iterate
+    while has_more(runs):
+        run = start(runs)
+        step, iteration, outcome = first, 0, RUNNING
+        # The fast path costs a few iterations to enter, so the support must first hold for as many.
+        fast = 0 < run.s <= WIDEST and len(run.losses) == 0
+        patience = 1 + 6 * run.s // len(it.x) if fast else run.max_iter
         held, wait = 0, patience
-        while outcome == RUNNING and iteration < task.max_iter:
+        while outcome == RUNNING and iteration < run.max_iter:
             if held >= wait:
-                skipped = skip(gram, task, it, rule.room, step, rule.adaptive, iteration)
-                iteration += skipped
-                # After a good skip, try again at once; after a poor one, back off.
-                wait = held + 1 if skipped > patience else 2 * held
-            add_scaled(it.x, step, it.gradient, it.target)
-            threshold(gram, it, task.s)
+                taken = descend(gram, run, it, space, step, adaptive, run.max_iter - iteration - 1)
+                if taken:
+                    propose(gram, it)
+                    accept(it)
+                iteration += taken
+                # After a long descent, try again at once; after a short one, back off.
+                wait = held + 1 if taken > patience else 2 * held
+            axpy(step, it.gradient, it.x, it.target)
+            threshold(gram, it, run.s)
             length, curvature = propose(gram, it)
-            if rule.adaptive and step * curvature > (1 + ROUNDING) * length:
+            if adaptive and step * curvature > (1 + ROUNDING) * length:
                 step /= 2
                 continue
-            held, wait = (0, patience) if exchanged(it)[0] else (held + 1, wait)
+            entering, _ = exchanged(it)
+            held, wait = (0, patience) if entering else (held + 1, wait)
             accept(it)
             iteration += 1
-            outcome = judge(gram, task, it, iteration, length)
-        finish(job, iteration, outcome)
+            outcome = outcome_after(gram, run, it, iteration, length)
+        finish(runs, iteration, outcome)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, absolute, load, padded, splat, store, total
+from sparsesweep.solvers.linalg.vectors import axpy, dot
 from sparsesweep.solvers.thresholding.gram import Gram, times
-from sparsesweep.solvers.thresholding.select import keep_largest
-from sparsesweep.solvers.thresholding.vectors import add_scaled, dot, if_non_zero
+from sparsesweep.solvers.thresholding.sparsity import if_non_zero, keep_largest
 
 
 class Iterate(NamedTuple):
@@ -32,21 +32,21 @@ class Iterate(NamedTuple):
         return cls(*np.zeros((len(cls._fields), padded(d))))
 
 
-@inlined
+@jit.inlined
 def threshold(gram: Gram, it: Iterate, s: int) -> None:
     """Set `proposal` to the s largest entries of `target`."""
     keep_largest(it.target, s, it.x, it.proposal, gram.places, gram.values)
 
 
-@inlined
+@jit.inlined
 def propose(gram: Gram, it: Iterate) -> tuple[float, float]:
     """Work out the move to `proposal`, and return ‖Δ‖² and ‖AΔ‖²."""
-    add_scaled(it.proposal, -1.0, it.x, it.delta)
+    axpy(-1.0, it.x, it.proposal, it.delta)
     times(gram, it.delta, it.change)
     return dot(it.delta, it.delta), dot(it.delta, it.change)
 
 
-@inlined
+@jit.inlined
 def accept(it: Iterate) -> None:
     """Make the move last proposed."""
     for j in range(0, len(it.x), WIDTH):
@@ -54,7 +54,7 @@ def accept(it: Iterate) -> None:
         store(it.gradient, j, load(it.gradient, j) - load(it.change, j))
 
 
-@inlined
+@jit.inlined
 def exchanged(it: Iterate) -> tuple[bool, bool]:
     """Whether `proposal` brings a column into the support, and whether it takes one out."""
     zero = entering = leaving = splat(0.0)

@@ -1,27 +1,32 @@
 """Normalised iterative hard thresholding (Blumensath and Davies, 2010)."""
 
+from functools import partial
+
 from sparsesweep.common.arrays import Ints
 from sparsesweep.solvers.api import solver
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
-from sparsesweep.solvers.problem import Batch
+from sparsesweep.solvers.linalg.vectors import axpy, dot, scale
+from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
-from sparsesweep.solvers.thresholding.cost import gradient_cost
 from sparsesweep.solvers.thresholding.gram import times
 from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
-from sparsesweep.solvers.thresholding.loop import (
-    RUNNING,
+from sparsesweep.solvers.thresholding.options import (
     Iterations,
-    Job,
     Tolerance,
-    begin,
+    first_step,
+    gradient_cost,
+)
+from sparsesweep.solvers.thresholding.runs import (
+    RUNNING,
+    Runs,
     finish,
     has_more,
-    judge,
+    outcome_after,
     solve,
+    start,
 )
-from sparsesweep.solvers.thresholding.steps import first_step
-from sparsesweep.solvers.thresholding.vectors import add_scaled, dot, if_non_zero, scale
+from sparsesweep.solvers.thresholding.sparsity import if_non_zero
 
 #: The paper's c and κ.
 _MARGIN, _SHRINK = 0.01, 2.0
@@ -36,6 +41,7 @@ def niht(
     max_iter: Iterations = 10_000,
     history: bool = False,
     normalize: bool = True,
+    until: Recovery = NEVER,
 ) -> Path:
     """Normalised IHT: each iteration takes the best step along the gradient on the support.
 
@@ -46,19 +52,20 @@ def niht(
     An iteration costs O(s·d). Use it for IHT with no step to choose, and fewer iterations.
     """
     batch = batch.scaled(normalize)
-    return solve(_niht, first_step("adaptive", batch.matrix), batch, levels, tol, max_iter, history)
+    kernel = partial(_niht, first_step("adaptive", batch.matrix))
+    return solve(kernel, batch, levels, until, tol, max_iter, history)
 
 
 @jit.step
-def _niht(unit_step: float, job: Job) -> None:
+def _niht(unit_step: float, runs: Runs) -> None:
     """`unit_step` also serves as the step where the gradient on the support is 0."""
-    gram, it = job.gram, job.it
-    while has_more(job):
-        task = begin(job)
+    gram, it = runs.gram, runs.iterate
+    while has_more(runs):
+        run = start(runs)
         iteration, outcome = 0, RUNNING
         scale(1.0, it.gradient, it.target)
-        threshold(gram, it, task.s)
-        while outcome == RUNNING and iteration < task.max_iter:
+        threshold(gram, it, run.s)
+        while outcome == RUNNING and iteration < run.max_iter:
             for j in range(0, len(it.x), WIDTH):
                 inside = if_non_zero(load(it.proposal, j), load(it.gradient, j), splat(0.0))
                 store(it.delta, j, splat(unit_step) * inside)
@@ -67,8 +74,8 @@ def _niht(unit_step: float, job: Job) -> None:
             step = length / curvature if curvature > 0 else unit_step
             first_try = True
             while True:
-                add_scaled(it.x, step, it.gradient, it.target)
-                threshold(gram, it, task.s)
+                axpy(step, it.gradient, it.x, it.target)
+                threshold(gram, it, run.s)
                 entering, leaving = exchanged(it)
                 if first_try and (iteration == 0 or not (entering or leaving)):
                     # The move is a multiple of the one just measured.
@@ -81,5 +88,5 @@ def _niht(unit_step: float, job: Job) -> None:
                 step, first_try = step / (_SHRINK * (1 - _MARGIN)), False
             accept(it)
             iteration += 1
-            outcome = judge(gram, task, it, iteration, length)
-        finish(job, iteration, outcome)
+            outcome = outcome_after(gram, run, it, iteration, length)
+        finish(runs, iteration, outcome)

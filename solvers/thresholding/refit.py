@@ -1,18 +1,34 @@
-"""Least squares on the chosen columns, for the pursuits."""
+"""What the pursuits share: least squares on the chosen columns."""
 
-from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg import jit
+from sparsesweep.solvers.linalg.lanes import WIDTH, load, store
 from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
+from sparsesweep.solvers.linalg.vectors import dot, scale
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.solvers.thresholding.gram import Gram
-from sparsesweep.solvers.thresholding.iterate import Iterate
-from sparsesweep.solvers.thresholding.loop import CONVERGED, ROUNDING, Task, measure
-from sparsesweep.solvers.thresholding.vectors import dot, list_non_zeros
+from sparsesweep.solvers.thresholding.iterate import Iterate, threshold
+from sparsesweep.solvers.thresholding.runs import CONVERGED, ROUNDING, Run, loss
+from sparsesweep.solvers.thresholding.sparsity import if_non_zero, list_non_zeros
 
 _EXHAUSTED = Outcome.EXHAUSTED.value
 
 
-@inlined
-def refit(gram: Gram, task: Task, it: Iterate, factor: Factor) -> tuple[int, bool]:
+@jit.inlined
+def widen(gram: Gram, run: Run, it: Iterate, count: int) -> None:
+    """Give `proposal` the support of x, and the `count` columns of largest gradient.
+
+    On a wide matrix it adds no more than bring the support to n columns.
+    """
+    if len(run.y) < len(gram.columns.diag):
+        count = min(count, len(run.y) - list_non_zeros(it.x, gram.places, gram.values))
+    scale(1.0, it.gradient, it.target)
+    threshold(gram, it, count)
+    for j in range(0, len(it.x), WIDTH):
+        store(it.proposal, j, if_non_zero(load(it.x, j), load(it.x, j), load(it.proposal, j)))
+
+
+@jit.part
+def refit(gram: Gram, run: Run, it: Iterate, factor: Factor) -> tuple[int, bool]:
     """Replace `proposal` by the best fit on its support.
 
     Returns the rank of those columns, and whether any was dependent. Those of x come first, so
@@ -24,23 +40,23 @@ def refit(gram: Gram, task: Task, it: Iterate, factor: Factor) -> tuple[int, boo
             if it.proposal[j] != 0 and (it.x[j] != 0) == in_x:
                 gram.places[count] = j
                 count += 1
-    rank = least_squares(gram.columns, task.y, it.corr, gram.places[:count], factor, gram.values)
+    rank = least_squares(gram.columns, run.y, it.corr, gram.places[:count], factor, gram.values)
     for k in range(count):
         it.proposal[gram.places[k]] = gram.values[k]
     return rank, rank < count
 
 
-@inlined
+@jit.inlined
 def improves(it: Iterate, curvature: float) -> bool:
     """Whether the move proposed lowers the loss, as it does by 2Δᵀ·gradient − ‖AΔ‖²."""
     return 2 * dot(it.delta, it.gradient) > curvature
 
 
-@inlined
-def final_outcome(gram: Gram, task: Task, it: Iterate, outcome: int, dependent: bool) -> int:
+@jit.inlined
+def final_outcome(gram: Gram, run: Run, it: Iterate, outcome: int, dependent: bool) -> int:
     """`outcome`, or "exhausted" if x is short of s columns for another reason than an exact fit."""
     size = list_non_zeros(it.x, gram.places, gram.values)
-    if outcome != CONVERGED or size == task.s:
+    if outcome != CONVERGED or size == run.s:
         return outcome
-    unfitted = measure(task, it)[1] > ROUNDING * task.energy
-    return _EXHAUSTED if dependent or unfitted or size == len(task.y) else CONVERGED
+    unfitted = loss(run, it) > ROUNDING * run.energy
+    return _EXHAUSTED if dependent or unfitted or size == len(run.y) else CONVERGED

@@ -1,4 +1,4 @@
-"""What the shared loop promises: outcomes, ties, goals, and one answer by every route."""
+"""What the shared loop promises: outcomes, ties, early stops, and one answer by every route."""
 
 from dataclasses import replace
 
@@ -63,16 +63,17 @@ def test_a_problem_rotated_into_its_column_space(solver):
     assert_allclose(ours.extras["losses"][3][1], theirs.extras["losses"][3][1])
 
 
-def test_levels_after_the_goal_are_left_empty(solver):
+def test_levels_after_recovery_are_left_empty(solver):
     A, X, Y = problems(noise=0.01)
-    batch, goal = Batch.of(Matrix(A), Y.T), X.T != 0
+    batch, true = Batch.of(Matrix(A), Y.T), X.T != 0
     full = dense(solver.solve(batch, LEVELS), 41)
     support = np.abs(full) > 1e-6 * np.abs(full).max(axis=2, keepdims=True)
-    met = (support | ~goal[:, None]).all(axis=2)
+    met = (support | ~true[:, None]).all(axis=2)
     later = np.cumsum(met, axis=1) > met
     assert later.any()
     full[later] = 0
-    assert_array_equal(dense(solver.solve(replace(batch, goal=goal), LEVELS), 41), full)
+    stopped = solver.solve_until_recovery(true.nonzero()[1].reshape(6, 5), batch, LEVELS)
+    assert_array_equal(dense(stopped, 41), full)
 
 
 def test_losses_stay_accurate_near_an_exact_fit():

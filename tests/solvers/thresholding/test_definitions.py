@@ -43,7 +43,7 @@ def test_estimates_iterations_and_losses(name, options, kind):
 
 @pytest.mark.parametrize("sigma", [0, 0.03, 0.3])
 @pytest.mark.parametrize("epsilon", [0.05, 0.6, 0.95])
-def test_iht_on_decoys_where_it_leaps(epsilon, sigma):
+def test_iht_on_decoys_where_descent_has_a_closed_form(epsilon, sigma):
     rng = np.random.default_rng(1)
     A, y = decoy_design(rng, 50, 43, 5, epsilon)
     y += sigma * rng.standard_normal(50)
@@ -56,7 +56,7 @@ def test_iht_on_decoys_where_it_leaps(epsilon, sigma):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_skipping_changes_nothing(seed):
+def test_the_fast_path_changes_nothing(seed):
     """With `history`, IHT takes every iteration. Fixed steps run past the limit of stability."""
     rng = np.random.default_rng(seed)
     for _ in range(60):

@@ -1,9 +1,11 @@
-"""Hard thresholding: which entries of a vector are the s largest."""
+"""Supports of vectors that are padded to whole lanes, and the hard thresholding operator Pₛ."""
+
+from typing import Any
 
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.linalg.jit import inlined
+from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
@@ -15,13 +17,31 @@ from sparsesweep.solvers.linalg.lanes import (
     total,
     where_at_least,
 )
-from sparsesweep.solvers.thresholding.vectors import if_non_zero, list_non_zeros
 
 #: Magnitudes within this share of each other are a tie.
 TIE = 1e-10
 
 
-@inlined
+@jit.inlined
+def if_non_zero(test: Any, yes: Any, no: Any) -> Any:
+    """Lanes that are `yes` where `test` is not 0, and `no` elsewhere."""
+    return where_at_least(splat(0.0), absolute(test), no, yes)
+
+
+@jit.part
+def list_non_zeros(vector: Floats, index: Ints, values: Floats) -> int:
+    """Put the places of the non-zeros in `index`, and them in `values`; return their number."""
+    count = 0
+    for start in range(0, len(vector), WIDTH):
+        if total(absolute(load(vector, start))) != 0:
+            for lane in range(WIDTH):
+                j, k = np.uint64(start + lane), np.uint64(count)
+                index[k], values[k] = j, vector[j]
+                count += vector[j] != 0
+    return count
+
+
+@jit.part
 def keep_largest(
     values: Floats, s: int, guess: Floats, out: Floats, index: Ints, spare: Floats
 ) -> None:
@@ -46,7 +66,7 @@ def keep_largest(
         _narrow(out, s, index, spare)
 
 
-@inlined
+@jit.inlined
 def _narrow(values: Floats, s: int, index: Ints, spare: Floats) -> None:
     """Cut the non-zeros of `values` down to s."""
     count = list_non_zeros(values, index, spare)
@@ -54,17 +74,17 @@ def _narrow(values: Floats, s: int, index: Ints, spare: Floats) -> None:
         spare[k] = abs(spare[k])
     cut = _ranked(spare, count, count - s) if s else np.inf
     above, below = cut * (1 + TIE), cut * (1 - TIE)
-    room_for_ties = s
+    places_left = s
     for k in range(count):
-        room_for_ties -= spare[k] > above
+        places_left -= spare[k] > above
     for k in range(count):
         value = values[index[k]]
-        tied = (below <= abs(value)) & (abs(value) <= above) & (room_for_ties > 0)
-        room_for_ties -= tied
+        tied = (below <= abs(value)) & (abs(value) <= above) & (places_left > 0)
+        places_left -= tied
         values[index[k]] = value if tied | (abs(value) > above) else 0.0
 
 
-@inlined
+@jit.inlined
 def _ranked(values: Floats, count: int, rank: int) -> float:
     """The entry that sorting ``values[:count]`` would put at `rank`, by Hoare's selection."""
     low, high = 0, count - 1
