@@ -58,7 +58,7 @@ class Solver(Generic[P]):
         revision: Raised whenever the estimates change, so that stores can tell old results.
         needs_rows: It is never given a problem rotated into its column space.
         multi_output: A direct call's 2-D y is one problem.
-        never_worse: No fit of its own can be worse than x = 0, so none is checked for that.
+        may_diverge: Its fits are checked against x = 0. Those of an exact method need not be.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Solver(Generic[P]):
         revision: int = 1,
         needs_rows: bool = False,
         multi_output: bool = False,
-        never_worse: bool = False,
+        may_diverge: bool = True,
     ) -> None:
         update_wrapper(self, solve)
         self.name: str = solve.__name__
@@ -78,7 +78,7 @@ class Solver(Generic[P]):
         self.revision = revision
         self.needs_rows = needs_rows
         self.multi_output = multi_output
-        self.never_worse = never_worse
+        self.may_diverge = may_diverge
         keywords = list(inspect.signature(solve).parameters.values())[2:]
         self._parameters = [keyword for keyword in keywords if keyword.name != "until"]
         self._takes_rule = len(self._parameters) < len(keywords)
@@ -98,7 +98,7 @@ class Solver(Generic[P]):
     def solve(self, batch: Batch, levels: Ints, **options: Any) -> Path:
         """The estimates for each problem and level. One worse than x = 0 ends as diverged."""
         path = self._solve(batch, levels, **options)
-        if not self.never_worse:
+        if self.may_diverge:
             mark_diverged(batch, path)
         return path
 
@@ -111,7 +111,7 @@ class Solver(Generic[P]):
             wanted[np.arange(len(wanted))[:, None], support] = True
             path = self._solve(batch, levels, until=Recovery(wanted), **options)
             # It may have stopped at an estimate that turns out to have diverged.
-            if self.never_worse or not mark_diverged(batch, path):
+            if not (self.may_diverge and mark_diverged(batch, path)):
                 return path
         return self.solve(batch, levels, **options)
 

@@ -201,7 +201,7 @@ def _pursue(
         # The fast path's picks are kept, so that no level depends on which others were asked for.
         j = picks[k] if k < sound else _next_included(selection, basis)
         if j < 0:
-            j = _best_column(selection, basis, noise)
+            j = _best_column(selection, basis, noise, atoms.rounding)
             outcome = ending(problems, t, factor, k, 0.0, j >= 0)
             if outcome != RUNNING:
                 return k, outcome
@@ -247,7 +247,7 @@ def _next_included(selection: Selection, basis: Basis) -> int:
 
 
 @inlined
-def _best_column(selection: Selection, basis: Basis, noise: float) -> int:
+def _best_column(selection: Selection, basis: Basis, noise: float, rounding: float) -> int:
     """The column of the highest score, or -1 if no correlation stands out from rounding.
 
     Each score is an interval. Those that reach the highest lower end tie; the lowest index wins.
@@ -260,9 +260,12 @@ def _best_column(selection: Selection, basis: Basis, noise: float) -> int:
             corr[j] += basis.products[1 + target, j] ** 2
     for j in range(len(corr)):
         size, error, weight = np.sqrt(corr[j]), noise * basis.error[j], selection.weight[j]
+        useful = size > error
         if selection.ols:
             weight = 1 / np.sqrt(max(basis.orthogonal[j], 1e-60))
-        basis.high[j] = (size + error) * weight if size > error else 0.0
+            if useful:  # the weight errs too, since it comes of subtraction
+                error += size * rounding * basis.measured[j] * weight**2
+        basis.high[j] = (size + error) * weight if useful else 0.0
         best = max(best, (size - error) * weight)
     for j in range(len(corr)):
         if basis.high[j] >= best > 0:

@@ -49,6 +49,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Any) -> None:
         self.name = f"{function.__module__}.{function.__qualname__}"
+        if function.__closure__:
+            raise TypeError(f"{self.name} is a closure, so its source does not fix its code")
         # Read now, since the files may be edited between this import and the first call.
         self.source = source_digest(function.__module__)
 
@@ -105,11 +107,11 @@ def _turn_to_write(file: Path | None) -> Iterator[None]:
 def cache_folder() -> Path | None:
     """The folder, unless it cannot be made or is another user's: its files are run as code."""
     user = os.getuid() if hasattr(os, "getuid") else 0
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        folder = Path(chosen).absolute() / f"sparsesweep-{user}"
-    else:
-        folder = platformdirs.user_cache_path("sparsesweep") / "kernels"
-    with suppress(OSError):
+    with suppress(OSError, RuntimeError):  # the latter if there is no home folder
+        if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+            folder = Path(chosen).absolute() / f"sparsesweep-{user}"
+        else:
+            folder = platformdirs.user_cache_path("sparsesweep") / "kernels"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.lstat().st_uid == user:
             return folder

@@ -13,6 +13,9 @@ from sparsesweep.solvers.problem import Batch, Matrix
 GREEDY = ["omp", "ols", "fastcan"]
 #: These only ever take gradient steps, so conditioning limits how near they get.
 FIRST_ORDER = ["iht", "accelerated_iht", "niht"]
+#: These end in an exact solve, and the first of them in least squares on their support.
+REFITTING = ["omp", "ols", "htp", "pht", "subspace_pursuit", "best_subset"]
+EXACT = [*REFITTING, "fastcan", "cosamp", "lasso", "dantzig"]
 
 every = pytest.mark.parametrize("name", solver_names())
 
@@ -142,6 +145,33 @@ def test_a_diverged_fit_is_no_answer():
     assert len(fit.support) == 0
 
 
+# The Dantzig selector bounds Aᵀr and not r, so its exact optimum can fit worse than 0.
+@among(set(solver_names()) - {"dantzig"})
+def test_no_fit_is_worse_than_zero_on_smooth_spectra(name):
+    centres = np.linspace(0, 1, 6)[:, None]
+    peaks = np.exp(-25 * (np.linspace(0, 1, 60) - centres) ** 2)
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        amounts = rng.random((30, 6))
+        A = 0.1 * amounts @ peaks + 1e-4 * rng.standard_normal((30, 60))
+        y = amounts[:, 0] + 0.3 * rng.standard_normal(30)
+        A, y = A - A.mean(axis=0), y - y.mean()
+        fit = find_solver(name)(A, y, 3)
+        if fit.outcome == "diverged":
+            assert find_solver(name).may_diverge
+        else:
+            assert np.linalg.norm(y - A @ fit.coef) <= np.linalg.norm(y)
+
+
+@among(EXACT)
+def test_an_exact_solve_keeps_a_small_term_but_not_rounding(name):
+    for seed in range(5):
+        A = np.random.default_rng(seed).standard_normal((200, 10))
+        for s in 3, 6:
+            fit = solve(name, A, A[:, [1, 4, 7]] @ [1e5, 1, 1e-2], s)
+            assert sorted(fit.support) == [1, 4, 7]
+
+
 @among(set(solver_names()) - set(FIRST_ORDER))
 @pytest.mark.parametrize("x", [[1, 1], [2, -1]], ids=str)
 def test_two_columns_at_a_tiny_angle(name, x):
@@ -184,7 +214,14 @@ def test_what_a_sweep_relies_on(name):
         x = np.bincount(column, found.coef[t, level, :size] * path.scale[column], minlength=12)
         assert_allclose(x, solver(A, y[:, t], levels[level]).coef, atol=1e-6)
         loss = np.sum((A @ x - y[:, t]) ** 2)
-        assert not abs(found.loss[t, level] - loss) > 1e-12 * batch.energy[t]  # NaN is allowed
+        least = np.sum((A[:, column] @ np.linalg.lstsq(A[:, column], y[:, t])[0] - y[:, t]) ** 2)
+        rounding = 1e-12 * batch.energy[t]
+        assert loss <= (least if name in REFITTING else batch.energy[t]) + rounding
+        if name in ("omp", "ols") or not np.isnan(found.loss[t, level]):  # others may withhold it
+            assert abs(found.loss[t, level] - loss) <= rounding
+        if "history" in solver.defaults and size:
+            losses = solver(A, y[:, t], levels[level], history=True).losses
+            assert abs(losses[-1] - loss) <= rounding
     assert_array_equal(batch.corr, corr)
     assert solver.cost(40, 12, levels, solver.defaults) > 0
     assert pickle.loads(pickle.dumps(solver)) is solver

@@ -4,6 +4,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import penalised_problems as hard
 import pytest
 import spams
 from fastcan import FastCan
@@ -13,7 +14,7 @@ from sklearn.datasets import load_diabetes, load_digits, load_linnerud
 from sklearn.linear_model import LinearRegression, orthogonal_mp
 
 from sparsesweep.solvers import InputError, fastcan, ols, omp
-from sparsesweep.solvers.greedy.dictionary import QR_BLOCK
+from sparsesweep.solvers.greedy import dictionary
 from sparsesweep.solvers.problem import Batch, Matrix
 
 greedy = pytest.mark.parametrize("solver", [omp, ols, fastcan], ids=lambda solver: solver.name)
@@ -131,6 +132,54 @@ def test_the_rules_match_their_definitions(cond):
     assert ols(A, y, 16).support.tolist() == best_drop
 
 
+def hard_problem(kind, seed):
+    if kind == "tied":
+        return hard.degenerate(seed)
+    if kind == "correlated":
+        return hard.correlated(seed, 12 + seed % 20, 20, noise=0.1 * (seed % 2), rho=1 + seed)[:2]
+    n = 100 if seed % 2 else 15
+    A = hard.conditioned(seed, n, 10, 10 ** (2 + seed % 6))
+    return A, np.random.default_rng(seed).standard_normal(n)
+
+
+@greedy
+@pytest.mark.parametrize("kind", ["tied", "correlated", "ill-conditioned"])
+def test_each_pick_is_the_first_best_and_each_fit_is_least_squares(solver, kind):
+    for seed in range(40):
+        A, y = hard_problem(kind, seed)
+        fits = solver.path(A, y, range(A.shape[1] + 1))
+        if solver is fastcan:
+            A, y = A - A.mean(axis=0), y - y.mean()
+        unit, picks = A / np.maximum(np.linalg.norm(A, axis=0), 1e-300), fits[-1].support
+        for k in range(len(picks) + 1):
+            Q = np.linalg.qr(unit[:, picks[:k]])[0]
+            parts, residual = unit - Q @ (Q.T @ unit), y - Q @ (Q.T @ y)
+            rounding = 1e-13 * np.linalg.cond(unit[:, picks[:k]]) if k else 1e-13
+            rounding *= np.linalg.norm(y)
+            assert np.linalg.norm(y - A @ fits[k].coef - residual) <= rounding
+            norms = np.linalg.norm(parts, axis=0)
+            scores = abs(residual @ parts) * (norms > 1e-11)
+            if solver is not omp:
+                scores /= np.maximum(norms, 1e-11)
+            if k == len(picks):
+                assert scores.max() <= rounding
+            else:
+                assert scores.max() > 0
+                assert picks[k] == np.argmax(scores >= scores.max() * (1 - 1e-9))
+
+
+@greedy
+def test_the_fast_path_agrees_with_the_plain_algorithm(solver, monkeypatch):
+    A, y = correlated(90, 300, 3)
+    fast = solver.path(A, y, [1, 20, 70], include=[5], exclude=[0])
+    monkeypatch.setattr(dictionary, "MAX_CONDITION", 0.0)  # it then gives up at once
+    plain = solver.path(A, y, [1, 20, 70], include=[5], exclude=[0])
+    for ours, theirs in zip(fast, plain, strict=True):
+        assert_array_equal(ours.support, theirs.support)
+        assert_allclose(ours.coef, theirs.coef, atol=1e-11)
+    assert (fast[1].coef != plain[1].coef).any()
+
+
 @pytest.mark.parametrize("epsilon", [0.01, 0.25, 0.5, 0.89, 0.9, 0.91, 1])
 @pytest.mark.parametrize("rotated", [False, True])
 def test_the_noiseless_threshold(epsilon, rotated):
@@ -156,7 +205,7 @@ def test_coefficients_are_as_accurate_as_lstsq(solver, cond, n):
 
 
 def test_a_problem_rotated_in_several_blocks_is_solved_stably():
-    rng, n = np.random.default_rng(10), QR_BLOCK // 10 + 5000
+    rng, n = np.random.default_rng(10), dictionary.QR_BLOCK // 10 + 5000
     A, x = conditioned(n, 10, 1e7, rng), rng.standard_normal(10)
     error = np.linalg.norm(omp(A, A @ x, 10).coef - x)
     assert error <= np.finfo(float).eps * 1e7 * np.linalg.norm(x)
@@ -265,9 +314,9 @@ def test_only_fastcan_ignores_affine_maps_of_the_features():
 
 def batches():
     rng = np.random.default_rng(6)
-    hard = conditioned(60, 40, 1e6, rng), rng.standard_normal((60, 5))
+    square = conditioned(60, 40, 1e6, rng), rng.standard_normal((60, 5))
     tall = conditioned(1500, 40, 1e6, rng), rng.standard_normal((1500, 5))
-    for A, y in (correlated(120, 45, 5), correlated(150, 700, 5), hard, tall):
+    for A, y in (correlated(120, 45, 5), correlated(150, 700, 5), square, tall):
         yield Batch.of(Matrix(A, reused=True), y.T), np.arange(min(A.shape[1], 110) + 1)
 
 

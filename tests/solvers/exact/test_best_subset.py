@@ -53,6 +53,14 @@ def test_ill_conditioned_columns(condition):
         assert_allclose(best_subset(A, A @ x, 9).coef, x, rtol=0, atol=1e-14 * condition)
 
 
+@pytest.mark.parametrize("condition", [1e2, 1e4, 1e6])
+def test_on_ill_conditioned_columns_noise_is_fitted_and_rounding_is_not_support(condition):
+    for seed in range(6):
+        A, rng = conditioned(seed, 20, 8, condition), np.random.default_rng(seed)
+        assert_optimal(A, rng.standard_normal(20), [2, 5, 7])
+        assert best_subset(A, A[:, [2, 6]] @ [1, -1e-4], 5).support.tolist() == [2, 6]
+
+
 def test_finds_a_pair_that_only_fits_as_a_difference():
     A, _, _ = correlated(0, 50, 20)
     A[:, 17] = A[:, 3] + 1e-7 * np.random.default_rng(1).standard_normal(50)
