@@ -122,7 +122,7 @@ def _log_choose(d: int, s: int) -> float:
     return lgamma(d + 1) - lgamma(s + 1) - lgamma(d - s + 1)
 
 
-@solver(cost=best_subset_cost, never_worse=True)
+@solver(cost=best_subset_cost, may_diverge=False)
 def best_subset(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     """The ℓ₀ optimum: of all x with at most s non-zeros, the one of least ‖y − Ax‖².
 

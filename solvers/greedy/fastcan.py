@@ -15,7 +15,7 @@ from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Estimates, Path
 
 
-@solver(cost=greedy_cost, needs_rows=True, multi_output=True, never_worse=True)
+@solver(cost=greedy_cost, needs_rows=True, multi_output=True, may_diverge=False)
 def fastcan(
     batch: Batch,
     levels: Ints,

@@ -8,7 +8,7 @@ from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
 
 
-@solver(cost=greedy_cost, never_worse=True)
+@solver(cost=greedy_cost, may_diverge=False)
 def ols(
     batch: Batch,
     levels: Ints,

@@ -60,7 +60,7 @@ def greedy_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> flo
     return 1e-6 + 2.5e-11 * d * steps * (steps + 50)
 
 
-@solver(cost=greedy_cost, never_worse=True)
+@solver(cost=greedy_cost, may_diverge=False)
 def omp(
     batch: Batch,
     levels: Ints,
