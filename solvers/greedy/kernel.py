@@ -226,7 +226,7 @@ def _pursue(
             if outcome != RUNNING:
                 return k, outcome
 
-        j, last = np.intp(columns.order[p]), live - 1 if columns.compact else p
+        j, last = int(np.intp(columns.order[p])), live - 1 if columns.compact else p
         _take_column(columns, k, p, last, factor.above[k])
         inverse = 1 / np.sqrt(max(table[ORTHOGONAL, p], 1e-100))
         growth = amplification(factor, k, inverse)
@@ -301,7 +301,7 @@ def amplification(factor: Triangle, k: int, inverse: float) -> float:
 @inlined
 def write_levels(problems: Problems, t: int, factor: Triangle, k: int, outcome: int) -> None:
     """Record problem t's k picks at each level. Those solved before it was given up are kept."""
-    out, levels, targets, first = problems.out, problems.levels, len(factor.z), np.intp(0)
+    out, levels, targets, first = problems.out, problems.levels, len(factor.z), int(np.intp(0))
     while first < len(levels) and levels[first] <= problems.given_up[t]:
         first += 1
     for target in range(targets):

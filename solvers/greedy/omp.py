@@ -196,7 +196,7 @@ def _pursue(
     """Pick columns for problem t. Return their number, and the outcome of any later level."""
     picks, steps = problems.out.column[t * len(factor.z), 0], problems.gains.shape[1]
     missing, sound = begin(problems, t, factor), problems.given_up[t]
-    k, noise, entry_error = np.intp(0), problems.noise[t], 0.0
+    k, noise, entry_error = int(np.intp(0)), problems.noise[t], 0.0
     while k < steps and missing != 0:
         # The fast path's picks are kept, so that no level depends on which others were asked for.
         j = picks[k] if k < sound else _next_included(selection, basis)

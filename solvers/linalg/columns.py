@@ -70,7 +70,7 @@ def gram_row(columns: Columns, j: int, scratch: Floats, out: Floats) -> None:
     if len(columns.gram):
         copy(columns.gram[j], out)
     else:
-        copy_column(columns, j, np.intp(0), scratch)
+        copy_column(columns, j, int(np.intp(0)), scratch)
         correlate(columns, scratch, out)
         out[j] = columns.diag[j]
 

@@ -53,7 +53,7 @@ def clear(out: Floats) -> None:
 
 
 @inlined
-def copy(x: Floats, out: Floats) -> None:
+def copy(x: Floats | Ints, out: Floats | Ints) -> None:
     """Copy x, of any length, to the start of `out`. Slice assignment is far slower to compile."""
     for j in range(len(x)):
         out[j] = x[j]
