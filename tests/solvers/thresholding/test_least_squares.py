@@ -30,7 +30,7 @@ def test_any_columns_in_any_order(solve):
         assert rank == count
 
 
-@pytest.mark.parametrize("condition", [1e1, 1e2, 1e3, 1e5, 1e7])
+@pytest.mark.parametrize("condition", [1e1, 1e2, 1e3, 5e3, 1e4, 3e4, 1e5, 1e7])
 def test_as_accurate_as_lstsq(solve, condition):
     rng, ours, theirs = np.random.default_rng(1), [], []
     for _ in range(10):
