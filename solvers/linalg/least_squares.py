@@ -10,7 +10,7 @@ import numpy as np
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.linalg.cholesky import back_substitute, factor_row
 from sparsesweep.solvers.linalg.columns import Columns, copy_column
-from sparsesweep.solvers.linalg.jit import part, step
+from sparsesweep.solvers.linalg.jit import part
 from sparsesweep.solvers.linalg.lanes import WIDTH
 from sparsesweep.solvers.linalg.vectors import axpy, clear, copy, dot, zero_rows
 
@@ -36,7 +36,7 @@ class Factor(NamedTuple):
         return cls(zero_rows(width + 1, width + 2), zero_rows(width + 1, _ROWS))
 
 
-@step
+@part
 def least_squares(
     columns: Columns, y: Floats, corr: Floats, index: Ints, factor: Factor, coef: Floats
 ) -> int:

@@ -58,7 +58,7 @@ def accelerated_iht(
     return solve(kernel, batch, levels, until, tol, max_iter, history)
 
 
-@jit.step
+@jit.compact_step
 def _accelerated_iht(
     first: float, adaptive: bool, restart: bool, space: Floats, runs: Runs
 ) -> None:

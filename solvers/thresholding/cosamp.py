@@ -49,7 +49,7 @@ def cosamp(
     return solve(kernel, batch, levels, until, tol, max_iter, history, passes=20, refits=True)
 
 
-@jit.step
+@jit.compact_step
 def _cosamp(factor: Factor, runs: Runs) -> None:
     gram, it = runs.gram, runs.iterate
     while has_more(runs):

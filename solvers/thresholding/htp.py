@@ -93,7 +93,7 @@ def _kernel(batch: Batch, levels: Ints, step: Step, swaps: int) -> Callable[[Run
     return partial(_htp, first, step == "adaptive", min(swaps, width), Factor.blank(width))
 
 
-@jit.step
+@jit.compact_step
 def _htp(first: float, adaptive: bool, swaps: int, factor: Factor, runs: Runs) -> None:
     gram, it = runs.gram, runs.iterate
     while has_more(runs):

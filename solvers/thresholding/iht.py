@@ -63,7 +63,7 @@ def iht(
     return solve(kernel, batch, levels, until, tol, max_iter, history)
 
 
-@jit.step
+@jit.compact_step
 def _iht(first: float, adaptive: bool, space: Subproblem, runs: Runs) -> None:
     gram, it = runs.gram, runs.iterate
     while has_more(runs):

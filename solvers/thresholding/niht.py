@@ -56,7 +56,7 @@ def niht(
     return solve(kernel, batch, levels, until, tol, max_iter, history)
 
 
-@jit.step
+@jit.compact_step
 def _niht(unit_step: float, runs: Runs) -> None:
     """`unit_step` also serves as the step where the gradient on the support is 0."""
     gram, it = runs.gram, runs.iterate

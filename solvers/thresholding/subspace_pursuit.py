@@ -48,7 +48,7 @@ def subspace_pursuit(
     return solve(kernel, batch, levels, until, tol, max_iter, history, passes=20, refits=True)
 
 
-@jit.step
+@jit.compact_step
 def _subspace_pursuit(factor: Factor, runs: Runs) -> None:
     gram, it = runs.gram, runs.iterate
     while has_more(runs):

@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.problem import Matrix
+
+
+@jit.step
+def from_python(columns, y, corr, index, factor, coef):
+    return least_squares(columns, y, corr, index, factor, coef)
 
 
 @pytest.fixture(params=["gram", "C", "F"])
@@ -14,7 +20,7 @@ def solve(request):
         matrix = Matrix(np.asarray(A, order="F" if request.param == "F" else "C"))
         columns = matrix.columns(1e9 if request.param == "gram" else 0)
         coef, index = np.empty(len(index)), np.array(index, np.int64)
-        rank = least_squares(columns, y, y @ A * matrix.scale, index, factor, coef)
+        rank = from_python(columns, y, y @ A * matrix.scale, index, factor, coef)
         return coef * matrix.scale[index], rank
 
     return solve
