@@ -1,4 +1,4 @@
-"""The thresholding solvers on one core, beside PyLops, batched NumPy and plain NumPy."""
+"""The thresholding solvers on one core, beside batched NumPy and PyLops."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +11,7 @@ from benchmarks.harness import Row, race
 from benchmarks.peers import one_core
 from sparsesweep.solvers import iht
 from sparsesweep.solvers.api import find_solver
-from tests.plain_thresholding import RULES, decoy_design, iterates, random_design, sparse_signals
+from tests.plain_thresholding import decoy_design, random_design, sparse_signals
 
 ITERATIONS = 200
 
@@ -69,61 +69,146 @@ def equal_iterations(name, A, Y, s, pylops_target) -> Iterator[Row]:
     yield run({"PyLops": peer}, target=pylops_target, peer_problems=4)
 
 
-def batched_to_convergence(A, Y, levels, max_iter=10_000):
-    """Default IHT with a row for each level and problem. Rows drop out as they finish."""
-    gram, d = A.T @ A, A.shape[1]
-    gradient, s = np.tile(Y.T @ A, (len(levels), 1)), np.repeat(levels, Y.shape[1])
-    x, row, step = np.zeros_like(gradient), np.arange(len(s)), np.ones(len(s))
-    found, count = np.empty_like(x), np.zeros(len(s), int)
-    while len(row):
-        new = x + step[:, None] * gradient
-        size = np.abs(new)
-        new *= size >= np.sort(size)[np.arange(len(row)), d - s, None]
-        move = new - x
-        change, length = move @ gram, np.vecdot(move, move)
-        redo = step * np.vecdot(move, change) > (1 + 1e-10) * length
-        if redo.any():
-            step[redo], new[redo], change[redo] = step[redo] / 2, x[redo], 0
-        x = new
-        gradient -= change
-        count[row] += ~redo
-        done = ~redo & ((length <= 1e-16 * np.vecdot(x, x)) | (count[row] == max_iter))
-        if done.any():
-            found[row[done]] = x[done]
-            x, gradient, s, row, step = (each[~done] for each in (x, gradient, s, row, step))
-    return found.reshape(len(levels), -1, d), count.reshape(len(levels), -1)
+class Batched:
+    """The solvers' default rules in NumPy, with a row for each run. Rows drop out as they finish.
+
+    Each rule moves every row once, and returns the squared lengths of the moves. A row that is to
+    try again with a shorter step stays where it is, and returns NaN.
+    """
+
+    def __init__(self, A, Y, levels):
+        self.A, self.gram = A, A.T @ A
+        self.corr, self.s = np.tile(Y.T @ A, (len(levels), 1)), np.repeat(levels, Y.shape[1])
+        self.x, self.gradient = np.zeros_like(self.corr), self.corr.copy()
+        self.step, self.row = np.ones(len(self.s)), np.arange(len(self.s))
+        self.by_row = ["corr", "s", "x", "gradient", "step", "row"]
+
+    @classmethod
+    def solve(cls, name, A, Y, levels):
+        """The estimates (levels, problems, d), and the counts of iterations."""
+        self, max_iter = cls(A, Y, levels), find_solver(name).defaults["max_iter"]
+        found, count = np.empty_like(self.x), np.zeros(len(self.s), int)
+        while len(self.row):
+            length = getattr(self, name)()
+            count[self.row] += ~np.isnan(length)
+            done = (length <= 1e-16 * np.vecdot(self.x, self.x)) | (count[self.row] == max_iter)
+            if done.any():
+                found[self.row[done]] = self.x[done]
+                vars(self).update({key: getattr(self, key)[~done] for key in self.by_row})
+        return found.reshape(len(levels), Y.shape[1], -1), count.reshape(len(levels), -1)
+
+    def times(self, V):
+        return V @ self.gram if len(self.gram) <= 2 * len(self.A) else V @ self.A.T @ self.A
+
+    def keep(self, V, s):
+        size = np.abs(V)
+        return V * (size >= np.sort(size)[np.arange(len(V)), V.shape[1] - s, None])
+
+    def fit(self, chosen):
+        """Least squares on each row's `chosen` columns. Short rows are filled with the identity."""
+        width = chosen.sum(axis=1).max()
+        index = np.argsort(~chosen, kind="stable")[:, :width]
+        gram = self.gram[index[:, :, None], index[:, None]]
+        live = np.take_along_axis(chosen, index, 1)
+        if not live.all():
+            gram = np.where(live[:, :, None] & live[:, None], gram, np.eye(width))
+        corr, X = live * np.take_along_axis(self.corr, index, 1), np.zeros_like(self.x)
+        np.put_along_axis(X, index, np.linalg.solve(gram, corr[..., None])[..., 0], 1)
+        return X
+
+    def propose(self, new):
+        self.move = new - self.x
+        self.change = self.times(self.move)
+        return np.vecdot(self.move, self.move), np.vecdot(self.move, self.change)
+
+    def accept(self, new, length, refused, shrink=2.0):
+        if refused.any():
+            self.step[refused] /= shrink
+            new[refused], self.change[refused], length[refused] = self.x[refused], 0, np.nan
+        self.x = new
+        self.gradient -= self.change
+        return length
+
+    def iht(self):
+        new = self.keep(self.x + self.step[:, None] * self.gradient, self.s)
+        length, curvature = self.propose(new)
+        return self.accept(new, length, self.step * curvature > (1 + 1e-10) * length)
+
+    def accelerated_iht(self):
+        if "t" not in self.by_row:
+            self.by_row += ["t", "push", "pull"]  # z − x, and AᵀA times it
+            self.t, (self.push, self.pull) = self.step.copy(), np.zeros((2, *self.x.shape))
+        target = self.x + self.push + self.step[:, None] * (self.gradient - self.pull)
+        new = self.keep(target, self.s)
+        moved, from_z = self.propose(new)[0], self.move - self.push
+        length, curvature = np.vecdot(from_z, from_z), np.vecdot(from_z, self.change - self.pull)
+        fine = self.step * curvature <= length + 1e-10 * (length + moved)
+        t = (1 + np.sqrt(1 + 4 * self.t**2)) / 2
+        beta, rows = ((self.t - 1) / t)[:, None], True if fine.all() else fine[:, None]
+        np.multiply(beta, self.move, out=self.push, where=rows)
+        np.multiply(beta, self.change, out=self.pull, where=rows)
+        self.t[fine] = t[fine]
+        return self.accept(new, np.maximum(moved, length), ~fine)
+
+    def niht(self):
+        if "again" not in self.by_row:
+            self.by_row += ["again", "support"]
+            self.again, self.support = self.step < 0, self.keep(self.gradient, self.s) != 0
+        inside = self.gradient * self.support
+        image = inside @ self.A.T
+        best = np.vecdot(inside, inside) / np.vecdot(image, image)
+        self.step = np.where(self.again, self.step, best)
+        new = self.keep(self.x + self.step[:, None] * self.gradient, self.s)
+        length, curvature = self.propose(new)
+        changed = self.again | ((new != 0) != self.support).any(axis=1)
+        self.again = changed & (self.step * curvature > 0.99 * length)
+        length = self.accept(new, length, self.again, shrink=1.98)
+        self.support = np.where(self.again[:, None], self.support, self.x != 0)
+        return length
+
+    def htp(self, swaps=None):
+        gradient = self.keep(self.gradient * (self.x == 0), swaps) if swaps else self.gradient
+        new = self.fit(self.keep(self.x + self.step[:, None] * gradient, self.s) != 0)
+        length, curvature = self.propose(new)
+        worse = 2 * np.vecdot(self.move, self.gradient) <= curvature
+        return self.accept(new, length, worse & (length > 1e-16 * np.vecdot(new, new)))
+
+    def pht(self):
+        return self.htp(swaps=1)
+
+    def widened_and_pruned(self, count):
+        return self.keep(self.fit((self.x != 0) | (self.keep(self.gradient, count) != 0)), self.s)
+
+    def cosamp(self):
+        new = self.widened_and_pruned(2 * self.s)
+        return self.accept(new, self.propose(new)[0], np.False_)
+
+    def subspace_pursuit(self):
+        new = self.fit(self.widened_and_pruned(self.s) != 0)
+        length, curvature = self.propose(new)
+        worse = 2 * np.vecdot(self.move, self.gradient) <= curvature
+        return np.nan_to_num(self.accept(new, length, worse))
 
 
-def every_level(epsilon, m=8) -> Row:
-    (A, Y), levels = decoys(epsilon, m), range(1, 101)
-
+def to_convergence(name, job, A, Y, levels, target) -> Row:
     def agree(fits, theirs):
         assert_allclose([fit.coef.T for fit in fits], theirs[0], atol=1e-8)
         assert_array_equal([fit.iterations for fit in fits], theirs[1])
 
-    job = f"`iht` to convergence at 100 levels of M({epsilon})"
-    peers = {"batched NumPy": partial(batched_to_convergence, A, Y, levels)}
-    return race(job, partial(iht.path, A, Y, levels), peers, target=10, agree=agree, problems=m)
-
-
-def against_plain(name, n, d, s, m=128, few=4) -> Row:
-    (A, Y), solver = gaussian(n, d, s, m), find_solver(name)
-
-    def plain():
-        max_iter = solver.defaults["max_iter"]
-        return np.transpose([iterates(name, A, y, s, max_iter=max_iter)[-1] for y in Y.T[:few]])
-
-    job, ours = f"`{name}`, {n}×{d}, s = {s}", partial(solver, A, Y, s)
-    sizes = {"problems": m, "peer_problems": few, "budget": 1}
-    return race(job, ours, {"plain NumPy": plain}, target=5, agree=same, **sizes)
+    ours = partial(find_solver(name).path, A, Y, levels)
+    peers = {"batched NumPy": partial(Batched.solve, name, A, Y, levels)}
+    job = f"`{name}` to convergence, {job}"
+    return race(job, ours, peers, target=target, agree=agree, problems=Y.shape[1], budget=1)
 
 
 def rows() -> Iterator[Row]:
     with one_core():
-        yield from equal_iterations("M(0.6)", *decoys(0.6, 256), 20, 50)
         yield from equal_iterations("1000×100", *gaussian(1000, 100, 20, 256), 20, 50)
         yield from equal_iterations("256×1024", *gaussian(256, 1024, 40, 64), 40, 20)
-        yield every_level(0.6)
-        yield every_level(0.9)
-        for name in sorted(RULES.keys() - {"iht"}):
-            yield against_plain(name, 256, 1024, 40)
+        yield from equal_iterations("M(0.6)", *decoys(0.6, 256), 20, 50)
+        levels, tall = range(1, 101), gaussian(1000, 100, 10, 8)
+        yield to_convergence("iht", "100 levels of 1000×100", *tall, levels, 2)
+        yield to_convergence("iht", "100 levels of M(0.6)", *decoys(0.6, 8), levels, 10)
+        wide = gaussian(256, 1024, 40, 64)
+        for name in "iht", "accelerated_iht", "niht", "htp", "pht", "cosamp", "subspace_pursuit":
+            yield to_convergence(name, "256×1024, s = 40", *wide, [40], 2)
