@@ -35,6 +35,15 @@ def near_copies(seed):
     return np.hstack([A, A[:, :10].astype(np.float32)]), y
 
 
+def spectra(seed, n, d, noise):
+    """Mixtures of six smooth peaks on a baseline, of condition number near 10/noise; and y."""
+    rng = np.random.default_rng(seed)
+    distance = np.subtract.outer(np.linspace(0, 1, 6), np.linspace(0, 1, d))
+    shares = rng.random((n, 6))
+    A = 1 + shares @ np.exp(-25 * distance**2) / 10 + noise * rng.standard_normal((n, d))
+    return A / np.linalg.norm(A, axis=0), 10 + shares[:, 0] + 0.3 * rng.standard_normal(n)
+
+
 def decoys(epsilon, d=100, s_star=10):
     """M(ε), turned by a random rotation so that its ties hold only to rounding, and its y."""
     u = (np.arange(d) < s_star) / np.sqrt(s_star)
@@ -55,3 +64,23 @@ def least_l1(A, y, lam=0.0):
         result = linprog(np.ones(2 * d), A_eq=np.hstack([A, -A]), b_eq=fitted)
     assert result.success
     return result.x[:d] - result.x[d:]
+
+
+def least_l1_norm(A, y, lam):
+    """The norm of `least_l1`, for an ill-conditioned A = UΣVᵀ of full rank.
+
+    The constraints are Vᵀx + λΣ⁻²v = Σ⁻¹Uᵀy and ‖Vv‖∞ ≤ 1, so AᵀA is never formed.
+    """
+    U, sigma, Vt = np.linalg.svd(A, full_matrices=False)
+    d, target = A.shape[1], U.T @ y / sigma
+    box = np.hstack([np.zeros((d, 2 * d)), Vt.T])
+    result = linprog(
+        np.arange(box.shape[1]) < 2 * d,
+        np.vstack([box, -box]),
+        np.ones(2 * d),
+        np.hstack([Vt, -Vt, np.diag(lam / sigma**2)]),
+        target,
+        bounds=[(0, None)] * (2 * d) + [(None, None)] * len(sigma),
+    )
+    assert result.success
+    return result.fun

@@ -1,34 +1,42 @@
-"""The lasso, by its exact homotopy."""
+"""The lasso, by its exact homotopy.
+
+The path is straight between breakpoints, at each of which one column enters or leaves the active
+set. `Segment` holds the current straight piece, and `Tableau` what is needed to pivot to the next.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.common.arrays import EPS, Ints
+from sparsesweep.common.arrays import EPS, WIDTH, Floats, Ints, padded
 from sparsesweep.solvers.api import solver
-from sparsesweep.solvers.linalg.jit import step
-from sparsesweep.solvers.penalised.rows import load_column
-from sparsesweep.solvers.penalised.segment import next_break, point_at, reset, support_between
-from sparsesweep.solvers.penalised.tableau import (
-    Tableau,
-    blank_tableau,
-    enter,
-    leave,
-    project,
-    purify,
-    refresh,
+from sparsesweep.solvers.linalg.columns import copy_column, correlate, gram_row, mix
+from sparsesweep.solvers.linalg.jit import inlined, part, step
+from sparsesweep.solvers.linalg.lanes import (
+    absolute,
+    fma,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+    where_at_least,
 )
-from sparsesweep.solvers.penalised.trail import (
+from sparsesweep.solvers.linalg.vectors import add_rows, axpy, clear, copy, dot, scale, zero_rows
+from sparsesweep.solvers.penalised.path import (
     MAX_STEPS,
+    TIE,
     ZERO,
+    Output,
+    Point,
     Problems,
-    Trail,
-    above_path,
+    close_levels,
+    close_rest,
+    first_penalty,
     follow_all,
     prepare,
-    record_below,
-    record_rest,
 )
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
@@ -40,6 +48,10 @@ MAX_GROWTH = 1e6
 MILD_GROWTH = 30.0
 #: A column is dependent if its orthogonal part is under this share of its coefficients' norm.
 DEPENDENT = 1e-11
+#: A pass over a tableau with more entries than this is bound by memory, so it gives the pivot rows
+#: of the next few breakpoints for little more than the price of one.
+LARGE = 12_000
+AHEAD = 4
 
 
 def lasso_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
@@ -48,7 +60,7 @@ def lasso_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> floa
     return 2e-6 + k * (4e-7 + 2e-9 * d + 5e-11 * k * d * (1 + 3 * k / n))
 
 
-@solver(cost=lasso_cost)
+@solver(cost=lasso_cost, may_diverge=False)
 def lasso(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     """The lasso: minimise ½‖y − Ax‖² + λ‖x‖₁, along its exact path as λ falls to 0.
 
@@ -65,56 +77,339 @@ def lasso(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     Options:
         normalize: penalise the coefficients of unit-norm columns, or else those of A as given.
     """
-    problems, trail, path = prepare(batch, levels, normalize)
-    follow_all(_follow, blank_tableau, problems, trail)
+    problems, output, path = prepare(batch, levels, normalize)
+    follow_all(_follow, _blank_tableau, problems, output)
     return path
 
 
+class Segment(NamedTuple):
+    """A straight piece of the path, on which column j has the value ``base[j] + λ·slope[j]``.
+
+    For an inactive column that is its correlation with the residual, which must stay within
+    ±λ·``bound[j]``. For an active one it is minus its coefficient, which must keep its sign.
+    """
+
+    base: Floats
+    slope: Floats
+    sign: Floats  #: 0 if inactive
+    bound: Floats  #: 0 if active
+    breaks: Floats  #: the λ at which each value reaches its limit; 0 if it never does
+
+
+class Tableau(NamedTuple):
+    """An orthonormal basis q₁..qₖ of the active columns, and the rest of a path's work space.
+
+    ``rows[i]`` holds qᵢᵀaⱼ for each inactive column j, and for each active one its coefficient in
+    qᵢ. Gram–Schmidt updates both by one formula, so a single pass over the rows gives the change in
+    every correlation and every coefficient, with no triangular solve.
+    """
+
+    rows: Floats
+    active: Ints
+    pivot_row: Floats  #: how each value changes with the column that is entering or leaving
+    ahead: Ints  #: (AHEAD,) columns whose pivot rows are kept up to date, or -1
+    ahead_rows: Floats
+    ahead_weights: Floats  #: (rows, AHEAD) scratch
+    weights: Floats  #: (rows,) scratch
+    spare: Floats  #: (d,) scratch
+    residual: Floats  #: (n,) scratch
+    segment: Segment
+    point: Point
+
+
+def _blank_tableau(room: int, n: int, d: int) -> Tableau:
+    pivot_row, spare, *segment = zero_rows(7, d)[:, : padded(d)]
+    return Tableau(
+        rows=zero_rows(room, d),
+        active=np.zeros(room, np.int64),
+        pivot_row=pivot_row,
+        ahead=np.zeros(AHEAD, np.int64),
+        ahead_rows=zero_rows(AHEAD, d),
+        ahead_weights=np.zeros((room, AHEAD)),
+        weights=np.zeros(room),
+        spare=spare,
+        residual=np.empty(n),
+        segment=Segment(*segment),
+        point=Point.blank(room),
+    )
+
+
 @step
-def _follow(problems: Problems, trail: Trail, tableau: Tableau, first: int) -> int:
-    """Follow the paths from problem `first` on. Returns the first that needs a larger tableau."""
-    segment, point = tableau.segment, tableau.point
+def _follow(problems: Problems, output: Output, tableau: Tableau, first: int) -> int:
+    segment, levels = tableau.segment, output.levels
     for t in range(first, len(problems.energy)):
-        reset(segment, problems.corr[t], problems.weight)
-        lam, tableau.ahead.done[0] = above_path(problems, t), 0
+        for values in (segment.base, segment.slope, segment.sign):
+            clear(values)
+        copy(problems.corr[t], segment.base)
+        copy(problems.weight, segment.bound)
+        tableau.ahead[:] = -1
+        lam = 2 * first_penalty(problems, t)
         noise = zero = ZERO * np.sqrt(problems.energy[t])
-        k = size = level = steps = int(np.int64(0))  # a literal compiles callees twice
+        k = level = steps = int(np.intp(0))  # a literal would compile each callee twice
+        point = Point(tableau.point.column, tableau.point.coef, k, lam)
         growth, careful, refined = 1.0, False, False
-        while level < len(trail.levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
+        while level < len(levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
             if careful and not refined:
-                residual = refresh(problems, tableau, k, t, lam)
+                residual = _refine_segment(problems, tableau, k, t, lam)
                 noise, refined = 16 * EPS * residual if residual > zero else np.inf, True
-            j, low = next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
-            active = tableau.active[:k]
+            j, low = _next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
             if j < 0 and not careful and (k < problems.rank or growth > MILD_GROWTH):
                 careful = True  # The Gram matrix may hide a nearly dependent column.
                 continue
-            norm = 0.0
-            if j >= 0 and segment.sign[j] == 0:
-                if k + 1 >= len(tableau.active):
-                    return t
-                pivot, squares = project(problems, tableau, k, j)
+            entering = j >= 0 and segment.sign[j] == 0
+            if entering and k + 1 >= len(tableau.active):
+                return t
+            if j >= 0:
+                _find_pivot_row(problems, tableau, k, j, not careful)
+            if entering:
+                pivot, squares = tableau.pivot_row[j], _coefficient_squares(tableau)
                 if careful or squares > MAX_GROWTH * pivot:
-                    load_column(problems.columns, j, problems.vector)
-                    for _ in range(2):
-                        norm = purify(problems, tableau, k, tableau.line)
+                    copy_column(problems.columns, j, np.intp(0), problems.vector)
+                    _refine(problems, tableau, k, tableau.pivot_row)
+                    norm = _refine(problems, tableau, k, tableau.pivot_row)
                     if norm < DEPENDENT * np.sqrt(squares) or abs(segment.base[j]) < zero * norm:
                         segment.base[j] = 0.0
                         continue
-                    careful = True
+                    tableau.pivot_row[j], careful = norm * norm, True
                 else:
-                    norm, growth = np.sqrt(pivot), max(growth, squares / pivot)
+                    growth = max(growth, squares / pivot)
             if low < lam:
-                if k > trail.levels[level]:
-                    grown = support_between(segment, active, lam, low, zero)
-                    level = record_below(trail, t, level, grown, point, size, lam, steps)
-                size, lam = point_at(segment, active, active, low, zero, point), low
-            if j < 0 or level == len(trail.levels):
+                if k > levels[level]:
+                    grown = _support_size(tableau, k, (lam + low) / 2, zero)
+                    level = close_levels(output, t, level, point, grown, steps)
+                point, lam = _point_at(tableau, k, low, zero), low
+            if j < 0 or level == len(levels):
                 break
-            if norm:
-                enter(tableau, k, j, norm, lam)
+            _pivot_segment(tableau, j, problems.weight[j], lam)
+            if entering:
+                _enter(tableau, k, j)
             else:
-                leave(problems, tableau, k, j, lam)
-            k, steps, refined = k + (1 if norm else -1), steps + 1, False
-        record_rest(trail, t, level, point, size, lam, steps)
+                _leave(problems, tableau, k, j)
+            k, steps, refined = k + (1 if entering else -1), steps + 1, False
+        close_rest(output, t, level, point, steps)
     return len(problems.energy)
+
+
+@part
+def _next_break(segment: Segment, lam: float, noise: float, zero: float) -> tuple[int, float]:
+    """The value that reaches its limit first as λ falls from `lam`, and where; (-1, 0) if none.
+
+    Only a value that would be past its limit at λ = 0 can: a correlation by more than `noise`, or a
+    coefficient by more than `zero`. A break that ties with `lam` is returned as `lam`. The lowest
+    index wins a tie, which is Murty's rule: it settles any number of tied columns without cycling.
+    """
+    nothing = top = splat(0.0)
+    for j in range(0, len(segment.base), WIDTH):
+        base, slope, bound = load(segment.base, j), load(segment.slope, j), load(segment.bound, j)
+        size = absolute(base)
+        closing = bound + where_at_least(base, nothing, nothing - slope, slope)
+        at = size / maximum(closing, size * splat(1 / lam))
+        leaves = where_at_least(load(segment.sign, j) * base, splat(zero), at, nothing)
+        enters = where_at_least(size, splat(noise), at, nothing)
+        at = where_at_least(nothing, bound, leaves, enters)
+        store(segment.breaks, j, at)
+        top = maximum(at, top)
+    first = largest(top)
+    if not first > 0:
+        return -1, 0.0
+    j, tied = 0, first * (1 - TIE)
+    while largest(load(segment.breaks, j)) < tied:
+        j += WIDTH
+    while not segment.breaks[j] >= tied:
+        j += 1
+    return j, first if first < lam * (1 - TIE) else lam
+
+
+@inlined
+def _support_size(tableau: Tableau, k: int, lam: float, zero: float) -> int:
+    size = 0
+    for j in tableau.active[:k]:
+        size += abs(tableau.segment.base[j] + lam * tableau.segment.slope[j]) > zero
+    return size
+
+
+@inlined
+def _point_at(tableau: Tableau, k: int, lam: float, zero: float) -> Point:
+    """The segment's end. It holds no column that `_support_size` leaves out of its middle."""
+    segment, point, size = tableau.segment, tableau.point, 0
+    for j in tableau.active[:k]:
+        coef = -(segment.base[j] + lam * segment.slope[j])
+        point.column[size], point.coef[size] = j, coef
+        size += abs(coef) > 2 * zero + 16 * EPS * abs(segment.base[j])
+    return Point(point.column, point.coef, size, lam)
+
+
+@inlined
+def _find_pivot_row(problems: Problems, tableau: Tableau, k: int, j: int, look_ahead: bool) -> None:
+    """Set `pivot_row` to row j of the Gram matrix as swept on the active columns.
+
+    For an inactive column, that is the tableau's row for its part orthogonal to the basis.
+    """
+    out, rows, ahead = tableau.pivot_row, tableau.rows, tableau.ahead
+    if look_ahead and k * len(out) > LARGE and len(problems.columns.gram):
+        slot = 0
+        while slot < AHEAD and ahead[slot] != j:
+            slot += 1
+        if slot == AHEAD:
+            _look_ahead(problems, tableau, k, j)
+        scale(1.0, tableau.ahead_rows[slot % AHEAD], out)
+        return
+    _unswept_row(problems, tableau, k, j, out)
+    for i in range(k):
+        tableau.weights[i] = rows[i, j]
+    add_rows(-1.0, tableau.weights[:k], rows, None, out)
+
+
+@inlined
+def _unswept_row(problems: Problems, tableau: Tableau, k: int, j: int, out: Floats) -> None:
+    if tableau.segment.sign[j]:
+        clear(out)
+    else:
+        gram_row(problems.columns, j, problems.vector, out)
+        for i in tableau.active[:k]:
+            out[i] = 0.0
+
+
+@part
+def _look_ahead(problems: Problems, tableau: Tableau, k: int, first: int) -> None:
+    """Find, in one pass, the pivot rows of column `first` and of those whose breaks come next."""
+    rows, out, weights = tableau.rows, tableau.ahead_rows, tableau.ahead_weights
+    ahead, breaks = tableau.ahead, tableau.segment.breaks
+    ahead[:], breaks[first] = first, 0.0
+    for at in range(0, len(breaks), WIDTH):
+        if largest(load(breaks, at)) > breaks[ahead[-1]]:
+            for j in range(at, at + WIDTH):  # an insertion sort
+                slot = AHEAD - 1
+                while slot and breaks[j] > breaks[ahead[slot]]:
+                    ahead[min(slot + 1, AHEAD - 1)], ahead[slot] = ahead[slot], j
+                    slot -= 1
+    for slot in range(AHEAD):
+        j = ahead[slot]
+        _unswept_row(problems, tableau, k, j, out[slot])
+        for i in range(k):
+            weights[i, slot] = -rows[i, j]
+    stride = rows.shape[1]
+    for top in range(0, k, 8):  # few enough rows for the processor to prefetch them all
+        for at in range(0, len(tableau.pivot_row), WIDTH):
+            a, b = load(out, at), load(out, stride + at)
+            c, d = load(out, 2 * stride + at), load(out, 3 * stride + at)
+            for i in range(np.uintp(top), np.uintp(min(top + 8, k))):
+                row = load(rows, np.intp(i) * stride + at)
+                a, b = fma(splat(weights[i, 0]), row, a), fma(splat(weights[i, 1]), row, b)
+                c, d = fma(splat(weights[i, 2]), row, c), fma(splat(weights[i, 3]), row, d)
+            store(out, at, a)
+            store(out, stride + at, b)
+            store(out, 2 * stride + at, c)
+            store(out, 3 * stride + at, d)
+
+
+@inlined
+def _coefficient_squares(tableau: Tableau) -> float:
+    """The squared norm of the coefficients of the entering column's orthogonal part."""
+    squares = splat(0.0)
+    for at in range(0, len(tableau.pivot_row), WIDTH):
+        coef = load(tableau.pivot_row, at) * load(tableau.segment.sign, at)
+        squares = fma(coef, coef, squares)
+    return 1 + float(total(squares))
+
+
+@inlined
+def _pivot_segment(tableau: Tableau, j: int, weight: float, lam: float) -> None:
+    """Turn to the segment on which column j has entered or left."""
+    segment, row = tableau.segment, tableau.pivot_row
+    # The path is continuous at λ, which fixes the slope's change from the base's.
+    axpy(segment.base[j] / (row[j] * lam), row, segment.slope, segment.slope)
+    _sweep(segment.base, row, j)
+    segment.slope[j] = segment.sign[j] * weight - segment.base[j] / lam
+    if segment.sign[j]:
+        segment.sign[j], segment.bound[j] = 0.0, weight
+    else:
+        segment.sign[j], segment.bound[j] = np.copysign(1.0, -segment.base[j]), 0.0
+    for slot in range(AHEAD):
+        if tableau.ahead[slot] == j:
+            tableau.ahead[slot] = -1
+        elif tableau.ahead[slot] >= 0:
+            _sweep(tableau.ahead_rows[slot, : len(row)], row, j)
+
+
+@inlined
+def _sweep(values: Floats, pivot_row: Floats, j: int) -> None:
+    """The sweep operator, for one row. The pivot is negative for a column that leaves."""
+    value = values[j]
+    axpy(-value / pivot_row[j], pivot_row, values, values)
+    values[j] = -value / abs(pivot_row[j])
+
+
+@inlined
+def _enter(tableau: Tableau, k: int, j: int) -> None:
+    row = tableau.pivot_row
+    norm, row[j], tableau.active[k] = np.sqrt(row[j]), 1.0, j
+    for i in range(k):
+        tableau.rows[i, j] = 0.0
+    scale(1 / norm, row, tableau.rows[k, : len(row)])
+
+
+@part
+def _leave(problems: Problems, tableau: Tableau, k: int, j: int) -> None:
+    """Drop the direction that only column j supplies: a Householder reflection makes it last."""
+    rows, reflector, gram = tableau.rows, tableau.pivot_row, tableau.spare
+    squares = 0.0
+    for i in range(k):
+        squares += rows[i, j] ** 2
+        if tableau.active[i] == j:
+            tableau.active[i] = tableau.active[k - 1]
+    norm = np.copysign(np.sqrt(squares), rows[k - 1, j])
+    axpy(-norm, rows[k - 1], reflector, reflector)
+    shrink = 1 / (norm * (norm + rows[k - 1, j]))
+    # Column j's entries become qᵢᵀaⱼ, from its Gram row at the columns that stay.
+    gram_row(problems.columns, j, problems.vector, gram)
+    for at in range(0, len(gram), WIDTH):
+        store(gram, at, load(gram, at) * absolute(load(tableau.segment.sign, at)))
+    for i in range(k - 1):
+        row, factor, inner = rows[i], splat(rows[i, j] * shrink), splat(0.0)
+        for at in range(0, len(gram), WIDTH):
+            reflected = fma(factor, load(reflector, at), load(row, at))
+            store(row, at, reflected)
+            inner = fma(reflected, load(gram, at), inner)
+        row[j] = total(inner)
+
+
+@part
+def _refine(problems: Problems, tableau: Tableau, k: int, row: Floats) -> float:
+    """Recompute, from A itself, the row of the part of `problems.vector` orthogonal to the basis.
+
+    On entry `row` holds rough coefficients of that part. This is a step of iterative refinement:
+    it repairs what the Gram matrix loses on nearly dependent columns. Returns the part's norm.
+    """
+    active, coef, residual = tableau.active[:k], tableau.spare, tableau.residual
+    for i in range(k):
+        coef[i] = row[active[i]]
+    mix(problems.columns, active, coef, residual)
+    for i in range(len(residual)):
+        residual[i] += problems.vector[i]
+    correlate(problems.columns, residual, row)
+    along = tableau.weights[:k]
+    for i in range(k):
+        inner = 0.0
+        for j in active:
+            inner += tableau.rows[i, j] * row[j]
+        along[i] = inner
+    for i in range(k):
+        row[active[i]] = coef[i]
+    add_rows(-1.0, along, tableau.rows, None, row)
+    return float(np.sqrt(max(dot(residual, residual) - dot(along, along), 0.0)))
+
+
+@inlined
+def _refine_segment(problems: Problems, tableau: Tableau, k: int, t: int, lam: float) -> float:
+    """Refine the segment's end at λ = 0, and return the norm of the residual there.
+
+    Its point at `lam` stays put, since the change can be large along a nearly null direction.
+    """
+    segment, change = tableau.segment, tableau.pivot_row
+    copy(problems.y[t], problems.vector)
+    copy(segment.base, change)
+    norm = _refine(problems, tableau, k, segment.base)
+    axpy(-1.0, segment.base, change, change)
+    axpy(1 / lam, change, segment.slope, segment.slope)
+    return norm

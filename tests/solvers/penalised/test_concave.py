@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from penalised_problems import conditioned, correlated, decoys, degenerate
+from penalised_problems import conditioned, correlated, decoys, degenerate, near_copies, spectra
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso
 
@@ -22,6 +22,7 @@ def assert_stationary_path(solver, A, y, **options):
     for s, fit in enumerate(fits):
         corr, on = A.T @ (y - A @ fit.coef), fit.coef != 0
         atol = 1e-7 * fit.penalty + 1e-11 * np.linalg.norm(y) * norms.max()
+        atol += 1e-15 * norms.max() * (np.abs(fit.coef) @ norms)  # the rounding of x itself
         slope = SLOPES[solver]((np.abs(fit.coef) * norms**2)[on], fit.penalty, gamma)
         assert fit.outcome != "max_iter"
         assert on.sum() <= s
@@ -91,6 +92,20 @@ def test_converges_on_ill_conditioned_columns(solver):
         fit = solver(A, y, 20)
         assert (fit.outcome, fit.penalty) == ("converged", 0)
         assert_allclose(fit.coef, np.linalg.lstsq(A, y)[0], rtol=1e-5)
+
+
+@each_solver
+@pytest.mark.parametrize("noise", [3e-4, 1e-5])
+@pytest.mark.parametrize(("n", "d"), [(20, 60), (40, 20)])
+def test_stationary_on_smooth_spectra(solver, n, d, noise):
+    for seed in range(4):
+        assert_stationary_path(solver, *spectra(seed, n, d, noise))
+
+
+@each_solver
+def test_stationary_on_near_copies(solver):
+    for seed in range(6):
+        assert_stationary_path(solver, *near_copies(seed))
 
 
 @each_solver

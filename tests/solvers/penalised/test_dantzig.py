@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from penalised_problems import conditioned, correlated, decoys, degenerate, least_l1, near_copies
+from penalised_problems import (
+    conditioned,
+    correlated,
+    decoys,
+    degenerate,
+    least_l1,
+    least_l1_norm,
+    near_copies,
+    spectra,
+)
 from sklearn.datasets import load_diabetes, load_digits
 
 from sparsesweep.solvers import dantzig
@@ -81,3 +90,55 @@ def test_a_long_path_stays_accurate():
     fit = dantzig(A, y, 69)
     assert fit.iterations > 200
     assert_solves_the_programme(A, y, fit)
+
+
+def assert_optimal_to_rounding(A, y, fit):
+    norm = np.abs(fit.coef).sum()
+    assert np.abs(A.T @ (y - A @ fit.coef)).max() <= fit.penalty * (1 + 1e-9) + 1e-14 * norm
+    assert norm == pytest.approx(least_l1_norm(A, y, fit.penalty), rel=1e-6)
+
+
+@pytest.mark.parametrize("noise", [3e-4, 1e-5])
+@pytest.mark.parametrize(("n", "d"), [(20, 60), (40, 200), (60, 30)])
+def test_every_level_converges_on_smooth_spectra(n, d, noise):
+    for seed in range(12):
+        fits = dantzig.path(*spectra(seed, n, d, noise), range(1, min(n, d)))
+        assert {fit.outcome for fit in fits} == {"converged"}
+        assert fits[-1].iterations < 30 * min(n, d)
+        assert_optimal_to_rounding(*spectra(seed, n, d, noise), fits[-1 - seed])
+
+
+def test_every_level_is_optimal_on_smooth_spectra():
+    A, y = spectra(4, 20, 60, 3e-4)
+    for fit in dantzig.path(A, y, range(1, 20)):
+        assert_optimal_to_rounding(A, y, fit)
+
+
+@pytest.mark.parametrize("condition", [1e4, 1e6, 1e7])
+def test_optimal_on_ill_conditioned_columns(condition):
+    for seed in range(6):
+        A, y = conditioned(seed, 40, 25, condition), np.random.default_rng(seed).normal(size=40)
+        A /= np.linalg.norm(A, axis=0)
+        for fit in dantzig.path(A, y, [15, 24]):
+            assert fit.outcome == "converged"
+            assert_optimal_to_rounding(A, y, fit)
+
+
+def test_stops_at_the_last_sound_point_when_rounding_hides_the_path():
+    for seed in range(6):
+        A, y = spectra(seed, 20, 60, 1e-8)
+        fit = dantzig(A, y, 19)
+        assert fit.outcome == "max_iter"
+        assert fit.penalty > 0
+        slack = 1e-14 * np.abs(fit.coef).sum() + 1e-12 * np.linalg.norm(y)
+        assert np.abs(A.T @ (y - A @ fit.coef)).max() <= fit.penalty + slack
+
+
+def test_the_selector_may_fit_worse_than_zero():
+    worse = 0
+    for A, y in map(degenerate, range(120)):
+        fit = dantzig(A, y, 1, normalize=False)
+        if np.linalg.norm(y - A @ fit.coef) > 1.001 * np.linalg.norm(y):
+            assert_solves_the_programme(A, y, fit)
+            worse += 1
+    assert worse

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from penalised_problems import conditioned, correlated, decoys, degenerate, least_l1, near_copies
+from penalised_problems import (
+    conditioned,
+    correlated,
+    decoys,
+    degenerate,
+    least_l1,
+    near_copies,
+    spectra,
+)
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import lars_path
 
@@ -65,6 +73,24 @@ def test_optimal_on_a_tableau_large_enough_to_look_ahead():
     A, y, _ = correlated(0, 90, 700, 30)
     for fit in lasso.path(A, y, range(91)):
         assert_optimal(A, y, fit)
+
+
+@pytest.mark.parametrize("noise", [3e-4, 1e-5])
+@pytest.mark.parametrize(("n", "d"), [(20, 60), (60, 30), (70, 400)])
+def test_optimal_on_smooth_spectra(n, d, noise):
+    for seed in range(6):
+        A, y = spectra(seed, n, d, noise)
+        for fit in lasso.path(A, y, range(min(n, d) + 1)):
+            assert_optimal(A, y, fit)
+
+
+@pytest.mark.parametrize("rho", [0, 3])
+def test_optimal_on_a_long_path_that_drops_many_columns(rho):
+    A, y, _ = correlated(0, 200, 400, 120, noise=0, rho=rho)
+    fits = lasso.path(A, y, [150, 190, 200])
+    assert fits[-1].iterations > 260
+    for fit in fits:
+        assert_optimal(A, y, fit, tol=1e-12)
 
 
 def test_tied_columns_enter_together():

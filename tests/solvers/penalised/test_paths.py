@@ -45,3 +45,11 @@ def test_the_penalty_is_in_the_units_of_y(solver, factor):
     A, y, _ = correlated(0, 30, 20)
     fit = solver(A, factor * y, 6)
     assert fit.penalty / factor == pytest.approx(solver(A, y, 6).penalty, rel=1e-6)
+
+
+def test_a_small_true_term_is_support_and_rounding_is_not(solver):
+    for seed in range(10):
+        A = correlated(seed, 60, 30)[0]
+        y = A[:, [2, 11, 25]] @ [1e4, -1, 1e-3]
+        for fit in solver.path(A, y, [3, 10, 30]):
+            assert list(fit.support) == [2, 11, 25]
