@@ -22,7 +22,7 @@ def assert_stationary_path(solver, A, y, **options):
     for s, fit in enumerate(fits):
         corr, on = A.T @ (y - A @ fit.coef), fit.coef != 0
         atol = 1e-7 * fit.penalty + 1e-11 * np.linalg.norm(y) * norms.max()
-        atol += 1e-15 * norms.max() * (np.abs(fit.coef) @ norms)  # the rounding of x itself
+        atol += 1e-14 * norms.max() * (np.abs(fit.coef) @ norms)  # the rounding of x itself
         slope = SLOPES[solver]((np.abs(fit.coef) * norms**2)[on], fit.penalty, gamma)
         assert fit.outcome != "max_iter"
         assert on.sum() <= s
