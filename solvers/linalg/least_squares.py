@@ -21,7 +21,7 @@ _CORRECTABLE = 1e7
 #: A column is dependent if its part orthogonal to the earlier ones is under this share of it.
 DEPENDENT = 1e-9
 #: A is read this many rows at a time, so that the memory does not grow with n.
-_ROWS = 64
+_ROWS = 128
 
 
 class Factor(NamedTuple):
@@ -116,13 +116,13 @@ def _qr(columns: Columns, y: Floats, index: Ints, upper: Floats, block: Floats) 
         for j in range(count + 1):
             upper[i, j] = 0.0
     for top in range(0, len(y), _ROWS):
-        _absorb(upper, block, _read_rows(columns, y, index, top, block), np.intp(0), count)
+        _absorb(upper, block, _read_rows(columns, y, index, top, block), int(np.intp(0)), count)
     for k in range(count):
         if upper[k, k] ** 2 <= DEPENDENT**2 * columns.diag[index[k]]:
             # The rest of its row is still data on the later columns.
             for j in range(k, count + 1):
                 block[j, 0], upper[k, j] = upper[k, j], 0.0
-            _absorb(upper, block, np.intp(1), k + 1, count)
+            _absorb(upper, block, int(np.intp(1)), k + 1, count)
 
 
 @part

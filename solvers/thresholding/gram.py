@@ -123,7 +123,8 @@ def _originals(matrix: Matrix) -> Floats:
     coefficient among them. The lowest index wins a tie, and so only the first is ever used.
     """
     n, d = matrix.A.shape
-    mask, useful = (np.arange(padded(d)) < d).astype(np.float64), np.flatnonzero(matrix.diag)
+    mask, useful = np.zeros(padded(d)), np.flatnonzero(matrix.diag)
+    mask[:d] = 1.0
 
     def equal(i: int, j: int) -> bool:
         a, b = (matrix.A[:, k] * matrix.scale[k] for k in (i, j))

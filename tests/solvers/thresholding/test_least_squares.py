@@ -40,7 +40,7 @@ def test_any_columns_in_any_order(solve):
 def test_as_accurate_as_lstsq(solve, condition):
     rng, ours, theirs = np.random.default_rng(1), [], []
     for _ in range(10):
-        U, V = (np.linalg.qr(rng.standard_normal((n, 20)))[0] for n in (100, 20))
+        U, V = (np.linalg.qr(rng.standard_normal((n, 20)))[0] for n in (300, 20))
         A, x = U * np.geomspace(1, 1 / condition, 20) @ V, rng.standard_normal(20)
         ours.append(solve(A, A @ x, range(20))[0] - x)
         theirs.append(np.linalg.lstsq(A, A @ x)[0] - x)
