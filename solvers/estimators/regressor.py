@@ -64,7 +64,8 @@ class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         outcomes = np.atleast_1d(fit.outcome)
         if "diverged" in outcomes:
             raise InputError(
-                f"{solver.name} diverged: its fit is worse than none (options: {self.options})"
+                f"{solver.name} diverged: it fits worse than no features at all; "
+                "try another solver, or other options"
             )
         if "max_iter" in outcomes:
             warnings.warn(f"{solver.name} reached max_iter", ConvergenceWarning, stacklevel=2)
