@@ -16,13 +16,9 @@ _PANEL = 4
 @inlined
 def eliminated(entries: Any, upper: Floats, k: int, pivot: int, at: int) -> Any:
     """The lanes `entries`, which are ``M[pivot, at:]``, once R's first k rows are taken out."""
-    width, even, odd = upper.shape[1], entries, splat(0.0)  # two sums, to overlap their latency
-    for i in range(0, k - 1, 2):
-        even = fma(splat(-upper[i, pivot]), load(upper, i * width + at), even)
-        odd = fma(splat(-upper[i + 1, pivot]), load(upper, (i + 1) * width + at), odd)
-    if k & 1:
-        even = fma(splat(-upper[k - 1, pivot]), load(upper, (k - 1) * width + at), even)
-    return even + odd
+    for i in range(k):
+        entries = fma(splat(-upper[i, pivot]), load(upper, i * upper.shape[1] + at), entries)
+    return entries
 
 
 @inlined

@@ -18,6 +18,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import EPS, WIDTH, Floats, Ints, padded
 from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.linalg import updated_qr
 from sparsesweep.solvers.linalg.columns import copy_column, correlate, gram_row, mix
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import (
@@ -29,8 +30,8 @@ from sparsesweep.solvers.linalg.lanes import (
     store,
     where_at_least,
 )
+from sparsesweep.solvers.linalg.updated_qr import UpdatedQR
 from sparsesweep.solvers.linalg.vectors import add_rows, axpy, clear, copy, dot, scale, zero_rows
-from sparsesweep.solvers.penalised import updated_qr
 from sparsesweep.solvers.penalised.lasso import lasso, lasso_cost
 from sparsesweep.solvers.penalised.path import (
     MAX_STEPS,
@@ -45,7 +46,6 @@ from sparsesweep.solvers.penalised.path import (
     prepare,
     refit_ends,
 )
-from sparsesweep.solvers.penalised.updated_qr import UpdatedQR
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import Path
 
