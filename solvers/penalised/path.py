@@ -25,6 +25,8 @@ TIE = 1e-11
 SPARE_COLUMNS = 8
 #: The most breakpoints, for each of the min(n, d) columns that can be active. Paths take 1 to 10.
 MAX_STEPS = 200
+#: A matrix this small stays in the processor's cache, where a pass over it costs half or less.
+CACHED_ENTRIES = 2**20
 
 
 class Problems(NamedTuple):
@@ -61,18 +63,14 @@ class Point(NamedTuple):
         return cls(np.zeros(room, np.int64), np.zeros(room), 0, np.inf)
 
 
-def prepare(
-    batch: Batch, levels: Ints, normalize: bool, *, gram_rows: float = 1.0
-) -> tuple[Problems, Output, Path]:
-    """The kernels' input and output, and the path that shows that output.
-
-    A path is expected to read `gram_rows` rows of the Gram matrix for each column that it holds.
-    """
+def prepare(batch: Batch, levels: Ints, normalize: bool) -> tuple[Problems, Output, Path]:
+    """The kernels' input and output, and the path that shows that output."""
     n, d = batch.matrix.A.shape
     width = min(int(levels.max(initial=0)), n, d)
     weight = np.zeros(padded(d))
     weight[:d] = 1.0 if normalize else batch.matrix.scale
-    columns = batch.matrix.columns(passes=batch.problems * (width + 1) * gram_rows)
+    passes = batch.problems * (width + 1)
+    columns = batch.matrix.columns(passes / 2 if n * d <= CACHED_ENTRIES else passes)
     y = read_only(np.ascontiguousarray(batch.y))
     problems = Problems(columns, weight, y, batch.corr, batch.energy, min(n, d), np.empty(n))
     path = Path.blank(batch, levels, width, residue=ROUNDING_RESIDUE)
