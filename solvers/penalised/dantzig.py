@@ -100,8 +100,8 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
         refit_ends(problems, early)
     if count < len(levels):
         ends = lasso.solve(batch, levels[count:], normalize=normalize)
-        for ours, theirs in zip(path.estimates, ends.estimates, strict=True):
-            ours[:, count:] = theirs
+        for name in ends.estimates._fields:
+            getattr(path.estimates, name)[:, count:] = getattr(ends.estimates, name)
         output.penalty[:, count:] = ends.extras["penalty"]
     return path
 
@@ -147,6 +147,15 @@ class Rounding(NamedTuple):
     norm: float  #: that of the vector whose correlations are `corr_rate`, if refined
 
 
+class Breakpoint(NamedTuple):
+    """Where the primal's step ends."""
+
+    sound: bool  #: false if the solves were not accurate enough to tell
+    place: int  #: of what blocks it, or -1 at the path's end
+    length: float  #: in 1/λ
+    noise: float  #: in the direction that the dual takes from there
+
+
 def _blank_simplex(room: int, n: int, d: int) -> Simplex:
     def side() -> Side:
         sign, coef, coef_rate = np.zeros((3, padded(room)))
@@ -173,8 +182,8 @@ def _follow(problems: Problems, output: Output, simplex: Simplex, first: int) ->
         while steps < MAX_STEPS * problems.rank:
             if k + 1 >= len(primal.column) and k < problems.rank:
                 return t
-            place, length, noise = _next_break(problems, simplex, k, t, careful)
-            if np.isnan(noise):
+            sound, place, length, noise = _next_break(problems, simplex, k, t, careful)
+            if not sound:
                 if careful:
                     break
                 careful = True
@@ -202,14 +211,8 @@ def _follow(problems: Problems, output: Output, simplex: Simplex, first: int) ->
 
 
 @inlined
-def _next_break(
-    problems: Problems, simplex: Simplex, k: int, t: int, careful: bool
-) -> tuple[int, float, float]:
-    """Find the directions of both sides, and what blocks the primal.
-
-    Returns that place, the step in 1/λ, and the noise in the dual's direction. At the path's end
-    the place is -1. The noise is NaN if the solves were not accurate enough to tell.
-    """
+def _next_break(problems: Problems, simplex: Simplex, k: int, t: int, careful: bool) -> Breakpoint:
+    """Find the directions of both sides, and what blocks the primal."""
     primal, dual, vector = simplex.primal, simplex.dual, problems.vector
     norm, d = np.sqrt(problems.energy[t]), len(problems.weight)
     copy(problems.corr[t], primal.corr_rate)
@@ -217,31 +220,29 @@ def _next_break(
         copy(problems.y[t], vector)
     end = _solve(problems, simplex, k, _PRIMAL, -d, norm, careful)
     fitted = k == problems.rank or (careful and end.norm <= ZERO * norm)
-    _find_slacks(
-        simplex.bounds, primal, k, problems.weight, np.inf if fitted else end.noise, ZERO * norm
-    )
+    noise = np.inf if fitted else end.noise
+    _find_slacks(simplex.bounds, primal, k, problems.weight, noise, ZERO * norm)
     while True:
         place, length = _ratio_test(simplex.bounds, primal, k, problems.weight, TIE, _PRIMAL)
         if place < 0:
             sound = fitted or not careful or end.noise <= ZERO * end.norm
-            return -1, 0.0, 0.0 if sound else np.nan
+            return Breakpoint(sound, place, 0.0, 0.0)
         tightens, sign = place < d, 0.0
         if tightens:  # Its multiplier grows from zero. Otherwise a column's value leaves its bound.
             sign = np.copysign(1.0, primal.corr_rate[place])
             _put(problems, dual, k, place, sign)
         scale(-sign, dual.rows[k], dual.corr_rate)
         if careful:
-            copy_column(problems.columns, place if tightens else 0, np.intp(0), vector)
+            copy_column(problems.columns, place if tightens else 0, int(np.intp(0)), vector)
             for i in range(len(vector)):
                 vector[i] *= -sign
         move = _solve(problems, simplex, k, _DUAL, place - d, abs(sign), careful)
         dual.coef_rate[k] = sign
-        if not careful and not move.size <= MAX_GROWTH * _largest(dual.corr_rate, d):
-            return -1, 0.0, np.nan
+        sound = careful or move.size <= MAX_GROWTH * _largest(dual.corr_rate, d)
         # The speed is the dual direction's product with Aᵀy, so that says how it is rounded.
         error = end.noise * move.size + ROUNDING * (norm + end.size) * move.norm
-        if simplex.bounds.speed[place] > error:
-            return place, length, move.noise
+        if not sound or simplex.bounds.speed[place] > error:
+            return Breakpoint(sound, place, length, move.noise)
         simplex.bounds.speed[place] = 0.0
 
 
@@ -358,9 +359,8 @@ def _optimal(problems: Problems, simplex: Simplex, k: int, t: int, reciprocal: f
     for i in range(k):
         size += abs(primal.coef[i])
     noise = 8 * ROUNDING * size + ZERO * np.sqrt(problems.energy[t]) * reciprocal
-    return _meets(corr, dual, k, 1.0, weight, noise) and _meets(
-        dual.corr, primal, k, -1.0, weight, 0.0
-    )
+    feasible = _meets(corr, dual, k, 1.0, weight, noise)
+    return feasible and _meets(dual.corr, primal, k, -1.0, weight, 0.0)
 
 
 @part

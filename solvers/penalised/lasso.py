@@ -164,7 +164,7 @@ def _follow(problems: Problems, output: Output, tableau: Tableau, first: int) ->
             if entering:
                 pivot, squares = tableau.pivot_row[j], _coefficient_squares(tableau)
                 if careful or squares > MAX_GROWTH * pivot:
-                    copy_column(problems.columns, j, np.intp(0), problems.vector)
+                    copy_column(problems.columns, j, int(np.intp(0)), problems.vector)
                     _refine(problems, tableau, k, tableau.pivot_row)
                     norm = _refine(problems, tableau, k, tableau.pivot_row)
                     if norm < DEPENDENT * np.sqrt(squares) or abs(segment.base[j]) < zero * norm:
