@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.problem import Matrix
+
+
+@jit.step
+def from_python(columns, y, corr, index, factor, coef):
+    return least_squares(columns, y, corr, index, factor, coef)
 
 
 @pytest.fixture(params=["gram", "C", "F"])
@@ -14,7 +20,7 @@ def solve(request):
         matrix = Matrix(np.asarray(A, order="F" if request.param == "F" else "C"))
         columns = matrix.columns(1e9 if request.param == "gram" else 0)
         coef, index = np.empty(len(index)), np.array(index, np.int64)
-        rank = least_squares(columns, y, y @ A * matrix.scale, index, factor, coef)
+        rank = from_python(columns, y, y @ A * matrix.scale, index, factor, coef)
         return coef * matrix.scale[index], rank
 
     return solve
@@ -30,11 +36,11 @@ def test_any_columns_in_any_order(solve):
         assert rank == count
 
 
-@pytest.mark.parametrize("condition", [1e1, 1e2, 1e3, 1e5, 1e7])
+@pytest.mark.parametrize("condition", [1e1, 1e2, 1e3, 5e3, 1e4, 3e4, 1e5, 1e7])
 def test_as_accurate_as_lstsq(solve, condition):
     rng, ours, theirs = np.random.default_rng(1), [], []
     for _ in range(10):
-        U, V = (np.linalg.qr(rng.standard_normal((n, 20)))[0] for n in (100, 20))
+        U, V = (np.linalg.qr(rng.standard_normal((n, 20)))[0] for n in (300, 20))
         A, x = U * np.geomspace(1, 1 / condition, 20) @ V, rng.standard_normal(20)
         ours.append(solve(A, A @ x, range(20))[0] - x)
         theirs.append(np.linalg.lstsq(A, A @ x)[0] - x)
