@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from sparsesweep.pipeline.metrics.table import METRICS
+from sparsesweep.pipeline.model.parameters import PARAMETERS
 from sparsesweep.pipeline.problems.covariance import COVARIANCES
 from sparsesweep.pipeline.problems.designs import DESIGNS
 from sparsesweep.pipeline.problems.noise import NOISES
-from sparsesweep.pipeline.model.parameters import PARAMETERS
 from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.pipeline.spec.spec import SpecKeys
 from sparsesweep.solvers.api import find_solver, solver_names

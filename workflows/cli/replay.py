@@ -26,8 +26,8 @@ def replay(
     import numpy as np
 
     from sparsesweep.common.errors import InputError
-    from sparsesweep.pipeline.execution import replay as replaying
     from sparsesweep.pipeline.analysis.selection import parse_where
+    from sparsesweep.pipeline.execution import replay as replaying
     from sparsesweep.pipeline.io.messages import say
 
     if out.suffix.lower() != ".npz":
