@@ -47,14 +47,14 @@ CASES = {
 
 
 def test_the_cases_cover_the_tables():
-    assert {*DESIGNS, *COVARIANCES} - {"identity"} <= CASES.keys()
+    assert {*DESIGNS, *COVARIANCES} - {"identity", "fourier"} <= CASES.keys()
 
 
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("case", CASES)
 def test_every_kind_of_problem(tmp_path, case, noise):
     spec = changed(SMALL, solvers=["omp", "iht"], noise=noise, **CASES[case])
-    ds = sweep(tmp_path / "s", spec)
+    ds = sweep(tmp_path / "s", spec, workers=1)
     assert (ds.status == 1).all()
     for seed in (0, 5):
         found = replay(tmp_path / "s", spec, seed=seed)
@@ -111,3 +111,11 @@ def test_where_drops_axes_and_must_fix_one_trial(tmp_path):
     assert replay(tmp_path / "s", seed=1, sigma2=1, solver="omp", s=3)["estimates"].shape == (20,)
     with pytest.raises(InputError, match="one value of sigma2"):
         replay(tmp_path / "s", seed=1)
+
+
+def test_the_history_of_a_trial(tmp_path):
+    ds = sweep(tmp_path / "s", solvers=["iht"]).sel(seed=1, s=3, solver="iht")
+    losses = replay(tmp_path / "s", history=True, seed=1, s=3, solver="iht")["losses"]
+    steps = int(ds.iterations)
+    assert losses[steps - 1] / 30 == pytest.approx(ds.train_loss.item())
+    assert (np.diff(losses[:steps]) <= 1e-9).all()

@@ -96,8 +96,8 @@ def correlate(A, y, s):
 @pytest.mark.parametrize("changes", [LOWER_BOUND, {"fixed_matrix": True, "n": 15}, {}])
 def test_a_trial_depends_on_neither_the_grid_nor_the_chunks(tmp_path, changes):
     spec = SMALL | changes | {"solvers": ["omp", "iht", "fastcan", correlate]}
-    wide = sweep(tmp_path / "a", spec, seeds=150, sigma2=[0.1, 2], s_star=[2, 3])
-    narrow = sweep(tmp_path / "b", spec, seeds=140, seeds_per_chunk=37)
+    wide = sweep(tmp_path / "a", spec, workers=1, seeds=150, sigma2=[0.1, 2], s_star=[2, 3])
+    narrow = sweep(tmp_path / "b", spec, workers=1, seeds=140, seeds_per_chunk=37)
     xr.testing.assert_equal(wide.sel(sigma2=0.1, s_star=3, seed=slice(139)), narrow)
 
 
