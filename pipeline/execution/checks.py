@@ -203,7 +203,8 @@ def _agrees(variable: Variable, was: NDArray[Any], arrays: Arrays) -> NDArray[np
         return np.asarray((was == now) | ((was < 0) & (variable.name != "s_hat")))
     scale, root = 0.0, 1 / (variable.power or 1)
     if variable.solved and variable.power:
-        scale = arrays[variable.worst if isinstance(variable.worst, str) else "response_power"][0]
+        worst = variable.worst or "response_power"
+        scale = arrays[worst][0] if isinstance(worst, str) else worst
     close = np.isclose(now**root, was**root, TOLERANCE, TOLERANCE * scale**root)
     return np.asarray(np.isnan(was) | close)
 
@@ -239,6 +240,8 @@ def require_repeatable_problem(
         return
     for name, role in {"A": "design", "x": "signal", "y": "noise"}.items() if draws else ():
         first, second = (draw[name] for draw in draws)
+        if not isinstance(first, np.ndarray):
+            first, second = (A @ np.sin(np.arange(A.shape[1])) for A in (first, second))
         scale = 1e-9 * np.abs(first).max()
         if first.shape != second.shape or not np.allclose(first, second, rtol=0, atol=scale):
             role = role if role in plugins else next(iter(plugins))

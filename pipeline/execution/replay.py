@@ -1,9 +1,10 @@
 """Rebuilding one trial's problem and estimates, and checking them against the store."""
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.selection import select
@@ -11,18 +12,26 @@ from sparsesweep.pipeline.execution.checks import difference
 from sparsesweep.pipeline.execution.runner import one_blas_thread
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.plain import Trial
+from sparsesweep.pipeline.model.grid import Sizes
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request
+from sparsesweep.pipeline.model.parameters import Point
+from sparsesweep.pipeline.problems.setting import row_norms
 from sparsesweep.pipeline.spec.spec import SpecLike, load_spec
 from sparsesweep.pipeline.store.folder import Location
 from sparsesweep.pipeline.store.store import Store
 from sparsesweep.pipeline.trial import Experiment, draw_problem, run_trials
+from sparsesweep.pipeline.trial.solving import levels_at, numbers_at
 from sparsesweep.solvers.api import find_solver
+from sparsesweep.solvers.operators import dense
+
+#: A larger operator or sparse matrix is returned as it is.
+_FORMED_ENTRIES = 2**28
 
 
 def replay(
     store: Location, /, spec: SpecLike | None = None, history: bool = False, **where: Any
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Any]:
     """The arrays ``A``, ``y``, ``x`` and ``estimates`` of the trial at `where`.
 
     `where` gives the seed and every swept parameter. ``estimates`` is (solver, s, d), less the axes
@@ -51,28 +60,30 @@ def replay(
     if reason := experiment.why_skipped(point):
         raise InputError(f"there is no problem at this grid point: {reason}")
     with one_blas_thread:
-        problem = {
-            name: array.copy() for name, array in draw_problem(experiment, point, seed).items()
-        }
+        problem = draw_problem(experiment, point, seed)
         found = [_solve(stored, experiment, Request(point, [seed], k), history) for k in labels]
-    if isinstance(stored.grid.levels, list):
-        levels = np.array(chosen.s.values)
-    else:
-        known = [s for trials in found for s in trials] or experiment.call(
-            point, next(iter(stored.grid.solvers))
-        ).levels
-        levels = np.array(known[0])
+    if math.prod(problem["A"].shape) <= _FORMED_ENTRIES:
+        problem["A"] = dense(problem["A"])
+    problem = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in problem.items()}
+    levels = np.array(chosen.s.values)
+    if not isinstance(stored.grid.levels, list):
+        sizes = Sizes(*problem["A"].shape, _sparsity(experiment, point, problem["x"]))
+        levels = np.array(levels_at(stored.grid.levels, numbers_at(point, sizes))[0])
     solver = np.array(labels, str).reshape([-1] * chosen.solver.ndim)
     trials = [each.get(s) for each in found for s in levels.ravel().tolist()]
-    rows: dict[str, list[Any]] = {"estimates": [trial and trial.estimate for trial in trials]}
+    blank, shape = np.full_like(problem["x"], np.nan), (*solver.shape, *levels.shape)
+    estimates = np.array([trial.estimate if trial else blank for trial in trials])
+    problem["estimates"] = estimates.reshape(*shape, *blank.shape)
     if history:
-        rows["losses"] = [trial and trial.losses for trial in trials]
-    for name, arrays in rows.items():
-        width = max(
-            [len(problem["x"]) * (name == "estimates"), *(len(a) for a in arrays if a is not None)]
-        )
-        problem[name] = _stacked(arrays, width).reshape(*solver.shape, *levels.shape, width)
+        kept = [() if not t or t.found.losses is None else t.found.losses for t in trials]
+        losses = np.array(list(itertools.zip_longest(*kept, fillvalue=np.nan)))
+        problem["losses"] = losses.T.reshape(*shape, len(losses))
     return problem | {"solver": solver, "s": levels}
+
+
+def _sparsity(experiment: Experiment, point: Point, x: Any) -> int:
+    at = experiment.setting(point)
+    return int(np.count_nonzero(row_norms(x))) if at.is_whole else at.sizes.s_star
 
 
 def _solve(
@@ -96,16 +107,3 @@ def _solve(
         why = "it has been revised; `run --redo` updates it" if label in store.outdated else why
         raise InputError(f"{label} does not give the stored result, since {why}: {how}")
     return {trial.s: trial for trial in trials}
-
-
-def _stacked(rows: list[Any], width: int) -> NDArray[Any]:
-    """Rows of up to `width` entries, with NaN for what is missing."""
-    stack = np.full(
-        (len(rows), width),
-        np.nan,
-        np.result_type(float, *(np.asarray(r) for r in rows if r is not None)),
-    )
-    for out, row in zip(stack, rows, strict=True):
-        if row is not None:
-            out[: len(row)] = row
-    return stack

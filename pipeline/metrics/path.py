@@ -109,7 +109,8 @@ def score_path(
     if rest.any():
         score_directly(found, path.scale, matrix.columns(0), truth, errors, rest)
     if "validation_error" in out:  # the training loss, had these been the rows
-        further, noise = tile.validation
+        rows_beyond, noise = tile.validation
+        further = rows_beyond.matrix.for_kernels
         truth = truth._replace(
             noise=noise[part], outside=np.zeros(m), n=len(further.A), band=np.empty(0)
         )

@@ -1,107 +1,140 @@
 """The plain scorer: any function of one trial at one level, built in or the user's."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats, Ints, read_only
+from sparsesweep.common.caching import cached
 from sparsesweep.pipeline.problems.covariance import quadratic_form
+from sparsesweep.pipeline.problems.setting import row_norms
 from sparsesweep.pipeline.problems.tile import Tile
-from sparsesweep.solvers.results import Outcome, Path
+from sparsesweep.solvers.results import RESIDUE, Outcome, Path
 
 _DIVERGED = int(Outcome.DIVERGED)
+
+
+class Estimate(NamedTuple):
+    """What a solver gave for one problem at one level."""
+
+    x: NDArray[Any]
+    outcome: int = Outcome.CONVERGED.value
+    iterations: int = -1
+    losses: Any = None  #: after each iteration, if they were kept
+    support: Ints | None = None  #: by default, the entries that reach `residue` times the largest
+    residue: float = RESIDUE
+
+
+def estimates_on(path: Path, t: int) -> list[Estimate]:
+    """The estimates of the problem `t` on a path."""
+    found, losses, estimates = path.estimates, path.extras.get("losses"), []
+    levels = zip(
+        found.size[t].tolist(), found.outcome[t].tolist(), found.iterations[t].tolist(), strict=True
+    )
+    for k, (size, outcome, iterations) in enumerate(levels):
+        x, columns = np.zeros(len(path.scale)), found.column[t, 0 if path.nested else k, :size]
+        x[columns] = found.coef[t, k, :size] * path.scale[columns]
+        kept, picked = None if losses is None else losses[t][k], columns if path.nested else None
+        estimates.append(Estimate(x, outcome, iterations, kept, picked, path.residue))
+    return estimates
 
 
 class Trial:
     """One estimate and its problem, as a metric sees them. The arrays cannot be written."""
 
-    def __init__(self, tile: Tile, position: int, path: Path, at: tuple[int, int], s: int) -> None:
-        self._tile, self._position, self._path, self._at = tile, position, path, at
+    def __init__(self, tile: Tile, position: int, found: Estimate, s: int) -> None:
+        self._tile, self._position, self.found = tile, position, found
         self.s, self.point, self.seed = s, tile.at.point, tile.seeds.tile[position]
-        self.diverged = bool(path.estimates.outcome[at] == _DIVERGED)
+        self.diverged = found.outcome == _DIVERGED
+        #: x̂, or NaN if the solver diverged.
+        self.estimate = read_only(np.full_like(found.x, np.nan) if self.diverged else found.x)
 
     @property
-    def A(self) -> Floats:
+    def A(self) -> Any:
         return self._tile.rows(slice(self._position, self._position + 1)).matrix.A
 
     @property
-    def y(self) -> Floats:
+    def y(self) -> NDArray[Any]:
         return read_only(self._tile.rows(slice(self._position, self._position + 1)).y[0])
 
     @property
-    def x(self) -> Floats:
+    def x(self) -> NDArray[Any]:
         return read_only(self._tile.x[self._position])
 
     @property
     def true_support(self) -> Ints:
         return np.sort(self._tile.support[self._position])
 
-    @property
-    def validation(self) -> tuple[Floats, Floats]:
-        """The validation rows, and their responses."""
-        matrix, noise = self._tile.validation
-        return matrix.A, matrix.A @ self.x + noise[self._position]
+    @cached
+    def support(self) -> Ints:
+        if self.diverged:
+            return np.empty(0, np.int64)
+        if self.found.support is not None:
+            return self.found.support
+        entries = self._entries
+        return np.flatnonzero((entries > 0) & (entries >= self.found.residue * entries.max()))
 
-    @property
-    def losses(self) -> Any:
-        """The loss after each iteration, if the solver kept it."""
-        kept = self._path.extras.get("losses")
-        return None if kept is None else kept[self._at[0]][self._at[1]]
-
-    @cached_property
-    def _columns(self) -> Ints:
-        found, (t, level) = self._path.estimates, self._at
-        size = 0 if self.diverged else found.size[t, level]
-        return found.column[t, 0 if self._path.nested else level, :size]
-
-    @cached_property
-    def estimate(self) -> Floats:
-        """x̂, or NaN if the solver diverged."""
-        x, columns = np.full_like(self.x, np.nan if self.diverged else 0.0), self._columns
-        x[columns] = self._path.estimates.coef[self._at][: len(columns)] * self._path.scale[columns]
-        return read_only(x)
-
-    @cached_property
+    @cached
     def _entries(self) -> Floats:
         """The estimate's magnitudes on unit-norm columns."""
-        return np.abs(self.estimate) / self._tile.batch.matrix.scale
-
-    @cached_property
-    def support(self) -> Ints:
-        entries = self._entries[self._columns]
-        counts = (entries > 0) & (entries >= self._path.residue * entries.max(initial=0))
-        return np.extract(counts | self._path.nested, self._columns)
+        norms = self._tile.matrix.norms
+        return row_norms(self.estimate) * np.where(norms > 0, norms, 1.0)
 
     def largest(self, count: int) -> Ints:
         """The support's `count` largest entries, less any that tie with one left out."""
-        entries = self._entries[self.support]
-        if len(entries) <= count:
+        if len(self.support) <= count:
             return self.support
+        entries = self._entries[self.support]
         return np.extract(entries > np.sort(entries)[-count - 1], self.support)
 
-    def risk(self, error: Floats) -> float:
-        """errorᵀΣerror, or NaN if Σ is not known."""
-        band = self._tile.at.band
-        return float(quadratic_form(band, error)) if len(band) else np.nan
+    def true_among(self, columns: Ints) -> int:
+        is_true = np.zeros(len(self.estimate), np.bool_)
+        is_true[self._tile.support[self._position]] = True
+        return int(np.count_nonzero(is_true[columns]))
 
+    @cached
+    def error(self) -> NDArray[Any]:
+        return self.estimate - self.x
 
-def trials_of(tile: Tile, part: slice, levels: Ints, path: Path) -> Iterator[list[Trial]]:
-    """For each problem in `part` of a tile, its trial at each level."""
-    last, each = path.estimates.size.shape[1] - 1, levels.tolist()
-    for t, position in enumerate(range(part.start, part.stop)):
-        yield [Trial(tile, position, path, (t, min(k, last)), s) for k, s in enumerate(each)]
+    @cached
+    def fitted(self) -> NDArray[Any]:
+        """Ax̂."""
+        return np.asarray(self.A @ self.estimate)
+
+    def population_risk(self) -> float:
+        return float(quadratic_form(self._tile.at.band, self.error[None])[0])
+
+    def validation_error(self) -> float:
+        (matrix, y), _ = self._tile.validation
+        fitted, y = matrix.A @ self.estimate, y[self._position]
+        if self._tile.at.response.binary:  # a prediction of 0 is a guess
+            return float(np.mean(1 - np.sign(fitted * y)) / 2)
+        return float(np.mean(np.abs(fitted - y) ** 2))
 
 
 def score_plainly(
     levels: list[Trial],
-    measures: Mapping[str, Callable[[Trial], Any]],
+    built_in: Mapping[str, Callable[[Trial], Any]],
+    users: Mapping[str, Callable[[Trial], float]],
     out: Mapping[str, NDArray[Any]],
 ) -> None:
-    """Fill `out`, which holds one problem's row of each variable. A diverged level has no value."""
-    for name, measure in measures.items():
-        for k, trial in enumerate(levels):
-            if not trial.diverged:
-                out[name][k] = measure(trial)
+    """Fill `out`, which holds one problem's row of each variable.
+
+    Where the solver diverged, errors are infinite, and the user's metrics have no value.
+    """
+    for k, trial in enumerate(levels):
+        for name, users_measure in () if trial.diverged else users.items():
+            out[name][k] = users_measure(trial)
+        for name, measure in built_in.items():
+            is_lost = trial.diverged and out[name].dtype.kind == "f"
+            with np.errstate(over="ignore", invalid="ignore"):
+                out[name][k] = np.inf if is_lost else measure(trial)
+
+
+def first_recovered(levels: list[Trial]) -> int:
+    """ŝ, or −1 if no level is recovered."""
+    count = len(levels[0].true_support)
+    found = (t.s for t in levels if not t.diverged and t.true_among(t.largest(t.s)) == count)
+    return next(found, -1)

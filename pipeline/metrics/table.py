@@ -5,6 +5,7 @@ One that is `_stored` is a function of a `Trial`, or of a `Tile` if it needs no 
 """
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import partial
@@ -55,7 +56,17 @@ def _codes(codes: type[IntEnum]) -> dict[str, Any]:
 
 
 def _mean_square(values: Any) -> Any:
-    return np.vdot(values, values).real / len(values)
+    return np.vdot(values, values).real / values.size
+
+
+def _energies(arrays: Any) -> Any:
+    flat = arrays.reshape(len(arrays), -1)
+    return np.vecdot(flat, flat).real
+
+
+def _direction_error(trial: Any) -> Any:
+    estimate, x = (v / (np.linalg.norm(v) or 1) for v in (trial.estimate, trial.x))
+    return np.linalg.norm(estimate - x)
 
 
 def _bic(train_loss: Any, support_size: Any, n: Any, d: Any) -> Any:
@@ -82,7 +93,7 @@ _stored(
     "signal_norm",
     "‖x̄‖₂",
     r"$\|\bar{x}\|_2$",
-    lambda tile: np.sqrt(np.vecdot(tile.x, tile.x)),
+    lambda tile: np.sqrt(_energies(tile.x)),
     power=1,
     **_OF_PROBLEM,
 )
@@ -90,7 +101,7 @@ _stored(
     "signal_peak",
     "‖x̄‖∞",
     r"$\|\bar{x}\|_\infty$",
-    lambda tile: np.abs(tile.x).max(axis=1),
+    lambda tile: np.abs(tile.x).reshape(len(tile.x), -1).max(axis=1),
     power=1,
     **_OF_PROBLEM,
 )
@@ -114,7 +125,7 @@ _stored(
     "response_power",
     "‖y‖²/n",
     r"$\|y\|^2 / n$",
-    lambda tile: tile.batch.energy / tile.sizes.n,
+    lambda tile: (_energies(tile.y) + tile.outside) / tile.observations,
     power=2,
     **_OF_PROBLEM,
 )
@@ -130,7 +141,7 @@ _stored(
     "true_positives",
     "true columns in the support",
     "true positives",
-    lambda trial: np.isin(trial.support, trial.true_support).sum(),
+    lambda trial: trial.true_among(trial.support),
     kind="count",
     worst=0,
 )
@@ -138,7 +149,7 @@ _stored(
     "top_positives",
     "true columns among the support's s largest entries",
     "true positives among the top $s$",
-    lambda trial: np.isin(trial.largest(trial.s), trial.true_support).sum(),
+    lambda trial: trial.true_among(trial.largest(trial.s)),
     kind="count",
     worst=0,
 )
@@ -153,7 +164,7 @@ _stored(
     "train_loss",
     "‖Ax̂ − y‖²/n",
     r"$\|A\hat{x} - y\|^2 / n$",
-    lambda trial: _mean_square(trial.A @ trial.estimate - trial.y),
+    lambda trial: _mean_square(trial.fitted - trial.y),
     worst="response_power",
     **_SQUARE,
 )
@@ -161,7 +172,7 @@ _stored(
     "prediction_error",
     "‖A(x̂ − x̄)‖²/n",
     r"$\|A(\hat{x} - \bar{x})\|^2 / n$",
-    lambda trial: _mean_square(trial.A @ (trial.estimate - trial.x)),
+    lambda trial: _mean_square(trial.A @ trial.error),
     worst="signal_power",
     **_SQUARE,
 )
@@ -169,7 +180,7 @@ _stored(
     "l2_error",
     "‖x̂ − x̄‖₂",
     r"$\|\hat{x} - \bar{x}\|_2$",
-    lambda trial: np.linalg.norm(trial.estimate - trial.x),
+    lambda trial: np.linalg.norm(trial.error),
     worst="signal_norm",
     **_NORM,
 )
@@ -177,7 +188,7 @@ _stored(
     "linf_error",
     "‖x̂ − x̄‖∞",
     r"$\|\hat{x} - \bar{x}\|_\infty$",
-    lambda trial: np.abs(trial.estimate - trial.x).max(),
+    lambda trial: np.abs(trial.error).max(),
     worst="signal_peak",
     **_NORM,
 )
@@ -185,20 +196,49 @@ _stored(
     "population_risk",
     "(x̂ − x̄)ᵀΣ(x̂ − x̄)",
     r"$(\hat{x} - \bar{x})^\top \Sigma (\hat{x} - \bar{x})$",
-    lambda trial: trial.risk(trial.estimate - trial.x),
+    lambda trial: trial.population_risk(),
     worst="signal_variance",
     **_SQUARE,
 )
 _stored(
     "validation_error",
-    "the mean of (aᵀx̂ − y)² over the validation rows",
+    "the mean of (aᵀx̂ − y)² over the validation rows; for binary y, the share of wrong signs",
     "validation error",
-    lambda trial: _mean_square(trial.validation[0] @ trial.estimate - trial.validation[1]),
+    lambda trial: trial.validation_error(),
     **_SQUARE,
 )
+_stored(
+    "logistic_loss",
+    "the mean of log(1 + exp(−y·aᵀx̂)), for binary y",
+    "logistic loss",
+    lambda trial: np.logaddexp(0, -trial.y * trial.fitted).mean(),
+    worst=math.log(2),
+)
+_stored(
+    "direction_error",
+    "‖x̂/‖x̂‖ − x̄/‖x̄‖‖₂, for binary y",
+    "direction error",
+    _direction_error,
+    worst=1,
+    **_NORM,
+)
 _stored("seconds", "the time of one call of the solver", "seconds", log=True, repeatable=False)
-_stored("iterations", "steps that the solver took", "iterations", kind="count", repeatable=False)
-_stored("outcome", "how the solver ended", "outcome", repeatable=False, **_codes(Outcome))
+_stored(
+    "iterations",
+    "steps that the solver took",
+    "iterations",
+    lambda trial: trial.found.iterations,
+    kind="count",
+    repeatable=False,
+)
+_stored(
+    "outcome",
+    "how the solver ended",
+    "outcome",
+    lambda trial: trial.found.outcome,
+    repeatable=False,
+    **_codes(Outcome),
+)
 _stored("status", "the state of the trial", "status", per="trial", **_codes(Status))
 
 _derived(

@@ -30,12 +30,14 @@ class MatrixFile(BaseModel):
     given: dict[str, Any]  #: its path and the reader's options; they are only shown
     sha256: str
     shape: tuple[int, int]
+    sparse: bool = False
 
 
 def matrix_hash(A: Any) -> str:
-    """The hash of a C-contiguous matrix's shape and values, whichever file they came from."""
+    """The hash of a C-contiguous or CSC matrix's shape and values, whatever their file."""
     digest = hashlib.sha256(str(A.shape).encode())
-    digest.update(A.data)
+    for part in (A.indptr, A.indices, A.data) if hasattr(A, "indptr") else [A]:
+        digest.update(part.data)
     return digest.hexdigest()
 
 
@@ -50,6 +52,7 @@ class Family(BaseModel):
     #: A role that the spec gave as a list is an axis of those labels.
     parts: dict[str, dict[str, Component]]
     matrix: MatrixFile | None = None
+    field: Literal["real", "complex"] = "real"
     fixed_matrix: bool = False
     support: tuple[int, ...] | Literal["first", "equispaced"] | None = None
     validation: int = 0  #: further rows
@@ -64,7 +67,10 @@ class Family(BaseModel):
         """n, d and s* at a point, where they may be given as ratios or by the matrix."""
         d = self.matrix.shape[1] if self.matrix else point["d"]
         n = point["n"] if "n" in point else round(point["delta"] * d)
-        return Sizes(n, d, point["s_star"] if "s_star" in point else round(point["rho"] * n))
+        if "s_star" in point:
+            return Sizes(n, d, point["s_star"])
+        block = point.get("block", 1)
+        return Sizes(n, d, block * round(point["rho"] * n / block))
 
     def shapes_matrix(self, axis: str) -> bool:
         """Whether an axis changes the matrix. Points that agree on all such share theirs."""

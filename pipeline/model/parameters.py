@@ -36,6 +36,8 @@ PARAMETERS = {
     "d": count("columns of A", shapes_matrix=True),
     "s_star": count("non-zeros of x̄"),
     "rho": positive("s*/n"),
+    "block": count("length of the aligned runs in which non-zeros come"),
+    "snapshots": count("columns of x̄, which share one support"),
     "sigma2": Parameter(
         "variance of each noise entry", "from 0 to 1e100", lambda v: 0 <= v <= 1e100, default=0.0
     ),

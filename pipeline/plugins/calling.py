@@ -12,11 +12,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Floats, as_real, require_finite
+from sparsesweep.common.arrays import require_finite
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.plugins.loading import Plugin
+from sparsesweep.solvers.operators import checked_matrix
 
 #: (request, seed, role) -> whether to go on. The role is None before built-in work.
 Watch = Callable[[int, int, str | None], bool]
@@ -61,9 +63,16 @@ class Caller:
         number: int | None,
         args: tuple[Any, ...],
         options: dict[str, Any],
+        structure: Mapping[str, int] | None = None,
     ) -> Any:
-        """`number` seeds the global generators; by default the role and the trial's `seed` do."""
-        function = self._plugins[part.sha256 or ""].function
+        """`number` seeds the global generators; by default the role and the trial's `seed` do.
+
+        Of `structure` (`block` and `snapshots`) it is passed what its signature names.
+        """
+        plugin = self._plugins[part.sha256 or ""]
+        function = plugin.function
+        if structure:
+            options = {k: v for k, v in structure.items() if k in plugin.parameters} | options
         if any(isinstance(value, list | dict) for value in options.values()):
             options = copy.deepcopy(options)
         if number is None:
@@ -91,21 +100,40 @@ def _first_number(root_seed: int, role: str) -> int:
     return zlib.crc32(f"{root_seed} {role}".encode())
 
 
-def as_array(result: Any, what: str, shape: tuple[int, ...], names: str) -> Floats:
+def as_array(
+    result: Any, what: str, shape: tuple[int, ...], names: str, kind: type = float
+) -> NDArray[Any]:
     """`result` as an array of `shape`, whose sizes have these `names`. A vector may be 2-D."""
     if result is None:
         raise InputError(f"{what} is None, not an array of shape {names} = {shape}")
-    array = as_real(result, what)
+    try:
+        array = np.asarray(result)
+        is_complex = array.dtype.kind == "c"
+        array = array if is_complex else array.astype(kind, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not an array of numbers: {error}") from None
+    if is_complex and kind is float:
+        raise InputError(f"{what} is complex, but the problem is real (see the key 'field')")
     if array.shape != shape and array.shape not in ((*shape, 1), (1, *shape)):
         raise InputError(f"{what} has shape {array.shape}, not {names} = {shape}")
     return array.reshape(shape)
 
 
-def as_finite(result: Any, what: str, shape: tuple[int, ...], names: str) -> Floats:
+def as_finite(
+    result: Any, what: str, shape: tuple[int, ...], names: str, kind: type = float
+) -> NDArray[Any]:
     """A finite copy, since the function may hand out one buffer again and again."""
-    array = as_array(result, what, shape, names).copy()
+    array = np.array(as_array(result, what, shape, names, kind), kind)
     require_finite(array, what)
     return array
+
+
+def as_matrix(result: Any, what: str) -> Any:
+    """A finite array or sparse matrix of its own, or an operator whose adjoint is right."""
+    if result is None or len(np.shape(result)) != 2 or 0 in np.shape(result):
+        raise InputError(f"{what} is {reprlib.repr(result)}, not a matrix of shape (n, d)")
+    A = checked_matrix(result, what)
+    return A if hasattr(A, "matvec") else A.copy()
 
 
 def as_number(result: Any) -> float:

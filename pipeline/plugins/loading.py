@@ -9,7 +9,7 @@ import pickle
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -94,10 +94,20 @@ class Plugin:
         state = {name: value for name, value in vars(self).items() if name != "function"}
         return state | {"live": _by_value(self.live)} if callable(self.live) else state
 
-    def check_call(self, positional: int, options: Mapping[str, Any]) -> None:
+    @cached_property
+    def parameters(self) -> set[str]:
+        """The names in its signature, which a compiled function lacks."""
+        with contextlib.suppress(ValueError):
+            return set(inspect.signature(self.function).parameters)
+        return set()
+
+    def check_call(
+        self, positional: int, options: Mapping[str, Any], structure: Iterable[str] = ()
+    ) -> None:
         """Refuse options that the function does not take, before every trial fails on them."""
+        told = dict.fromkeys(self.parameters.intersection(structure))
         try:
-            inspect.signature(self.function).bind(*[None] * positional, **options)
+            inspect.signature(self.function).bind(*[None] * positional, **told | dict(options))
         except TypeError as error:
             takes = f"{positional} arguments and the options {list(options)}"
             raise InputError(f"call: {self.call} cannot take {takes}: {error}") from None

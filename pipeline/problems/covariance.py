@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.model.parameters import Parameter, Point
@@ -73,13 +75,15 @@ COVARIANCES = {
 }
 
 
-def quadratic_form(band: Floats, x: Floats) -> Floats:
-    """xᵀΣx for each row of `x`, where Σ's first row is `band`."""
+def quadratic_form(band: Floats, signals: NDArray[Any]) -> Floats:
+    """xᴴΣx for each x in a stack, or its mean over snapshots. Σ's first row is `band`, if known."""
+    if not len(band):
+        return np.full(len(signals), np.nan)
+    d, x = signals.shape[1], signals.reshape(*signals.shape[:2], -1)
     if len(band) == 1:
-        return np.asarray(np.vecdot(x, x))
+        flat = x.reshape(len(x), -1)
+        return np.asarray(np.vecdot(flat, flat).real / x.shape[2])
     # Σ is a corner of a circulant matrix, which the Fourier transform makes diagonal.
-    d = len(band)
-    spectrum = np.fft.rfft(np.concatenate([band, [0.0], band[:0:-1]])).real
-    spectrum[1:-1] *= 2
-    power = np.abs(np.fft.rfft(x, 2 * d)) ** 2
+    spectrum = np.fft.fft(np.concatenate([band, [0.0], band[:0:-1]])).real
+    power = (np.abs(np.fft.fft(x, 2 * d, axis=1)) ** 2).mean(axis=2)
     return np.asarray(np.maximum(np.vecdot(power, spectrum) / (2 * d), 0.0))

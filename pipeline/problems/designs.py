@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.model.parameters import Parameter
 from sparsesweep.pipeline.problems.signals import Signal
 from sparsesweep.pipeline.problems.streams import signs
+from sparsesweep.solvers.operators import PartialDCT, PartialFourier
 
 if TYPE_CHECKING:
     from sparsesweep.pipeline.problems.setting import Setting
@@ -25,17 +26,30 @@ class Factors(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    #: (rng, setting, rows) -> that many rows.
-    draw: Callable[[np.random.Generator, "Setting", int], Floats | Factors]
+    #: (rng, setting, rows) -> those rows: an array, a sparse matrix, an operator or `Factors`.
+    #: They start at 0, unless they are further ones from a `population`.
+    draw: Callable[[np.random.Generator, "Setting", range], Any]
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     #: The keys of a spec that apply to it.
-    keys: tuple[str, ...] = ("fixed_matrix", "signal", "support", "validation")
+    keys: tuple[str, ...] = (
+        "fixed_matrix",
+        "signal",
+        "support",
+        "validation",
+        "block",
+        "snapshots",
+        "field",
+    )
     #: If its rows are picked from a fixed matrix without replacement: how many that has.
     population: Callable[["Setting"], int] | None = None
     random: Callable[["Setting"], bool] = lambda _: True
     #: Why the design does not exist at a point, if it does not.
     obstacle: Callable[["Setting"], str | None] = lambda _: None
     known_covariance: bool = False
+    is_complex: bool = False
+    is_transform: bool = (
+        False  #: when large it is an operator, formed only for solvers that need it
+    )
     factored: bool = False  #: `draw` gives `Factors`
     #: The signal that it comes with, on the first s* columns. The matrix then depends on s* too.
     signal: Signal | None = None
@@ -45,16 +59,29 @@ def exceeds(small: str, value: int, large: str, limit: int) -> str | None:
     return f"{small} = {value} exceeds {large} = {limit}" if value > limit else None
 
 
-def _lower_bound(rng: np.random.Generator, at: "Setting", n: int) -> Factors:
+def _lower_bound(rng: np.random.Generator, at: "Setting", _: range) -> Factors:
     """M(ε): s* orthogonal columns, and decoys that lean on their normalised sum."""
-    (_, d, s_star), epsilon = at.sizes, at.point["epsilon"]
+    (n, d, s_star), epsilon = at.sizes, at.point["epsilon"]
     R = np.diag(np.where(np.arange(d) < s_star, 1.0, math.sqrt(epsilon)))
     R[:s_star, s_star:] = math.sqrt((1 - epsilon) / s_star)
     return Factors(math.sqrt(n) * R, lambda: np.linalg.qr(rng.standard_normal((n, d))).Q)
 
 
-def _gaussian(rng: np.random.Generator, at: "Setting", n: int) -> Floats:
-    return at.covariance.colour(at.point, rng.standard_normal((n, at.sizes.d)))
+def _independent(
+    draw: Callable[[np.random.Generator, "Setting", tuple[int, int]], Floats],
+) -> Callable[[np.random.Generator, "Setting", range], Any]:
+    """Independent rows. A complex one is made of two real ones, and has the same mean square."""
+
+    def draw_rows(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+        if not at.is_complex:
+            return draw(rng, at, (len(rows), at.sizes.d))
+        parts = draw(rng, at, (2 * len(rows), at.sizes.d))
+        A = np.empty((len(rows), at.sizes.d), complex)
+        np.multiply(parts[0::2], math.sqrt(0.5), out=A.real)
+        np.multiply(parts[1::2], math.sqrt(0.5), out=A.imag)
+        return A
+
+    return draw_rows
 
 
 def _indefinite(at: "Setting") -> str | None:
@@ -64,24 +91,27 @@ def _indefinite(at: "Setting") -> str | None:
     return f"no such covariance has {given} at d = {at.sizes.d}"
 
 
-def _dct(rng: np.random.Generator, at: "Setting", n: int) -> Floats:
-    """Random rows of the orthonormal DCT-II, times √d."""
-    d = at.sizes.d
-    frequency = rng.permutation(d)[:n]
-    cosines = math.sqrt(2) * np.cos(np.arange(4 * d) * (np.pi / (2 * d)))
-    rows: Floats = cosines[np.outer(frequency, 2 * np.arange(d) + 1) % (4 * d)]
-    rows[frequency == 0] = 1.0
-    return rows
+def _partial(transform: Callable[[int, Any], Any], **traits: Any) -> Design:
+    """Random rows of a d×d orthonormal transform, times √d."""
+
+    def draw_rows(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+        A = transform(at.sizes.d, rng.permutation(at.sizes.d)[rows.start : rows.stop])
+        return A if at.is_matrix_free else A.toarray()
+
+    return Design(
+        draw_rows,
+        population=lambda at: at.sizes.d,
+        known_covariance=True,
+        is_transform=True,
+        **traits,
+    )
 
 
-def _file(rng: np.random.Generator, at: "Setting", n: int) -> Floats:
-    """The user's matrix, or some of its rows in their order. Any past `at.sizes.n` come last."""
-    A: Floats = at.matrix
-    used = at.sizes.n
-    if used == len(A):
-        return A
-    picked = rng.permutation(len(A))[:n]
-    return A[np.concatenate([np.sort(picked[:used]), picked[used:]])]
+def _file(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+    """The user's matrix, or some of its rows in their order."""
+    if len(rows) == (count := _file_rows(at)):
+        return at.matrix
+    return at.matrix[np.sort(rng.permutation(count)[rows.start : rows.stop])]
 
 
 def _file_rows(at: "Setting") -> int:
@@ -99,13 +129,23 @@ DESIGNS = {
         random=lambda _: False,
         obstacle=lambda at: exceeds("d", at.sizes.d, "n", at.sizes.n),
         factored=True,
-        signal=Signal(lambda _rng, shape, _: np.full(shape, 1 / math.sqrt(shape[0])), {}),
+        signal=Signal(
+            lambda _rng, shape, _: np.full(shape, 1 / math.sqrt(shape[0])), {}, random=False
+        ),
     ),
     "gaussian": Design(
-        _gaussian, keys=("covariance", *Design.keys), obstacle=_indefinite, known_covariance=True
+        _independent(
+            lambda rng, at, shape: at.covariance.colour(at.point, rng.standard_normal(shape))
+        ),
+        keys=("covariance", *Design.keys),
+        obstacle=_indefinite,
+        known_covariance=True,
     ),
-    "rademacher": Design(lambda rng, at, n: signs(rng, (n, at.sizes.d)), known_covariance=True),
-    "dct": Design(_dct, population=lambda at: at.sizes.d, known_covariance=True),
+    "rademacher": Design(
+        _independent(lambda rng, _, shape: signs(rng, shape)), known_covariance=True
+    ),
+    "dct": _partial(PartialDCT),
+    "fourier": _partial(PartialFourier, is_complex=True),
     "file": Design(
         _file,
         keys=("matrix", *Design.keys),

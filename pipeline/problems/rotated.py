@@ -11,16 +11,27 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.problems.designs import Factors
+from sparsesweep.pipeline.problems.noise import NOISES
 from sparsesweep.pipeline.problems.setting import Seeds, Setting
 from sparsesweep.pipeline.problems.streams import Stream, tile_length
-from sparsesweep.pipeline.problems.tile import LONGEST_TILE, Tile, squared_norms, tile_of
+from sparsesweep.pipeline.problems.tile import (
+    LONGEST_TILE,
+    DesignMatrix,
+    Rows,
+    Tile,
+    squared_norms,
+    tile_of,
+)
 from sparsesweep.solvers.problem import Batch, Matrix
 
 
 def is_rotated(at: Setting) -> bool:
-    if at.is_fresh or not at.has_spherical_noise:
+    if at.is_fresh or at.is_complex or at.response.binary or "snapshots" in at.point:
         return False
-    return at.design.factored or at.sizes.n > at.sizes.d
+    noise = at.parts["noise"].name
+    return bool(noise and NOISES[noise].spherical) and (
+        at.design.factored or at.sizes.n > at.sizes.d
+    )
 
 
 class Rotation:
@@ -28,19 +39,19 @@ class Rotation:
 
     def __init__(self, drawn: Floats | Factors) -> None:
         R = drawn.R if isinstance(drawn, Factors) else np.linalg.qr(drawn, mode="r")
-        self.R = Matrix(np.asfortranarray(R), reused=True)
+        self.R = DesignMatrix(np.asfortranarray(R), reused=True)
         self._expand = partial(_expand, drawn)
 
-    def expanded(self) -> tuple[Matrix, Floats]:
+    def expanded(self) -> tuple[DesignMatrix, Floats]:
         """A and Q."""
-        return self.R.derived(self._expand)
+        return self.R.for_kernels.derived(self._expand)
 
 
-def _expand(drawn: Floats | Factors, R: Matrix) -> tuple[Matrix, Floats]:
+def _expand(drawn: Floats | Factors, R: Matrix) -> tuple[DesignMatrix, Floats]:
     if isinstance(drawn, Factors):
         Q = drawn.draw_basis()
-        return Matrix(Q @ R.A, reused=True), Q
-    return Matrix(drawn, reused=True), np.linalg.qr(drawn).Q
+        return DesignMatrix(Q @ R.A, reused=True), Q
+    return DesignMatrix(drawn, reused=True), np.linalg.qr(drawn).Q
 
 
 #: (setting, seed, the seeds wanted) -> the tile that holds that seed.
@@ -50,13 +61,13 @@ TileSource = Callable[[Setting, int, Collection[int]], Tile]
 def tile_source(at: Setting, seed: int) -> TileSource:
     """Draw the matrix of `seed`, and return what draws problems on it, rotated where that pays."""
     drawn = at.draw_matrix(seed)
-    if is_rotated(at):
+    if is_rotated(at) and isinstance(drawn, np.ndarray | Factors):
         return partial(RotatedTile, Rotation(drawn))
     if isinstance(drawn, Factors):
         matrix = Rotation(drawn).expanded()[0]
     else:
-        matrix = Matrix(drawn, reused=not at.is_fresh)
-    return lambda at, seed, wanted: Tile.around(at, matrix, seed, wanted)
+        matrix = DesignMatrix(drawn, reused=not at.is_fresh)
+    return partial(Tile.around, matrix)
 
 
 class RotatedTile(Tile):
@@ -66,24 +77,26 @@ class RotatedTile(Tile):
         if n > d:  # σ² times a χ² with n − d degrees of freedom
             rng = at.rng(Stream.OUTSIDE_NORM, tile.start)
             self.outside += 2 * self.variance * rng.standard_gamma((n - d) / 2, len(tile))
-            self.batch.energy[:] += self.outside
         self._rotation, self._run = rotation, min(len(tile), tile_length(n, 32))
-        self._completed: dict[int, Batch] = {}
+        self._completed: dict[int, Floats] = {}
 
     def rows_end(self, first: int) -> int:
         return tile_of(first, self._run).stop
 
-    def rows(self, part: slice) -> Batch:
+    def rows(self, part: slice) -> Rows:
         # A whole aligned run at a time, so that no result depends on how the seeds were cut.
-        first = tile_of(part.start, self._run).start
+        (A, Q), first = self._rotation.expanded(), tile_of(part.start, self._run).start
         if first not in self._completed:
-            A, Q = self._rotation.expanded()
-            y = self._complete(Q, slice(first, first + self._run))
-            self._completed = {first: Batch.of(A, y)}
-        return self._completed[first][part.start - first : part.stop - first]
+            self._completed = {first: self._complete(Q, slice(first, first + self._run))}
+        return Rows(A, self._completed[first][part.start - first : part.stop - first])
+
+    def batch_of_rows(self, part: slice) -> Batch:
+        first = tile_of(part.start, self._run).start
+        matrix, y = self.rows(slice(first, first + self._run))
+        return Batch.of(matrix.for_kernels, y)[part.start - first : part.stop - first]
 
     def _complete(self, Q: Floats, run: slice) -> Floats:
-        inside = self.batch.y[run]
+        inside = self.y[run]
         if not self.outside[run].any():
             return inside @ Q.T
         # y = Q·inside + c·(w − QQᵀw), where c gives the second part its drawn norm.

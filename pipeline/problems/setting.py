@@ -1,21 +1,23 @@
 """A family of problems at one grid point: its components, and the draws that they make."""
 
-from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.caching import cached
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.grid import Family, Sizes
 from sparsesweep.pipeline.model.parameters import Point
-from sparsesweep.pipeline.plugins.calling import Caller, as_finite, blaming
+from sparsesweep.pipeline.plugins.calling import Caller, as_finite, as_matrix, blaming
 from sparsesweep.pipeline.plugins.loading import describe
 from sparsesweep.pipeline.problems.covariance import COVARIANCES, Covariance
-from sparsesweep.pipeline.problems.designs import DESIGNS, Design, Factors, exceeds
+from sparsesweep.pipeline.problems.designs import DESIGNS, Design, exceeds
 from sparsesweep.pipeline.problems.noise import NOISES
+from sparsesweep.pipeline.problems.responses import RESPONSES
 from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.pipeline.problems.streams import Stream, generator
 
@@ -26,9 +28,19 @@ BUILT_IN: dict[str, Mapping[str, Any]] = {
     "covariance": COVARIANCES,
     "signal": SIGNALS,
     "noise": NOISES,
+    "response": RESPONSES,
 }
 #: How many arguments a plug-in takes before its options, for each role that may have one.
 ARGUMENTS = {"problem": 1, "design": 3, "signal": 3, "noise": 2}
+#: The parameters that give a signal structure. Solvers are told them, and plug-ins that ask.
+STRUCTURE = ("block", "snapshots")
+#: From this many entries on, a transform is applied by FFT, and not formed.
+_FORMED_ENTRIES = 2**22
+
+
+def row_norms(x: NDArray[Any]) -> Floats:
+    """The size of each entry of a signal, over all its snapshots."""
+    return np.asarray(np.abs(x) if x.ndim == 1 else np.linalg.norm(x, axis=1))
 
 
 class Seeds:
@@ -39,15 +51,23 @@ class Seeds:
         self.errors: dict[int, str] = {}
 
 
-def _plugin_design(rng: np.random.Generator, at: "Setting", rows: int) -> Floats:
-    # It is always asked for n rows, since its scale may depend on n.
+def _plugin_design(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+    """It is always asked for n rows, since its scale may depend on n."""
     shape, blocks = at.sizes[:2], []
-    for _ in range(-(-rows // at.sizes.n)):
+    for _ in range(0, len(rows), at.sizes.n):
         result = at.call("design", at.seed, rng, *shape)
-        with blaming("design", at.parts["design"]):
-            blocks.append(as_finite(result, "its result", shape, "(n, d)"))
         rng.random()  # so that the global generators move on too
-    return blocks[0][:rows] if len(blocks) == 1 else np.concatenate(blocks)[:rows]
+        with blaming("design", at.parts["design"]):
+            blocks.append(A := as_matrix(result, "its result"))
+            if A.shape != shape:
+                raise InputError(f"its result has shape {A.shape}, not (n, d) = {shape}")
+            if A.dtype.kind == "c" and not at.is_complex:
+                raise InputError("its result is complex; give the spec `field: complex`")
+            if len(rows) == at.sizes.n:
+                return A
+            if not isinstance(A, np.ndarray):
+                raise InputError("its result is not an array, so validation must equal n")
+    return np.concatenate(blocks)[: len(rows)]
 
 
 def design_of(part: Component) -> Design:
@@ -64,39 +84,50 @@ class Setting:
         self.parts: dict[str, Component] = {
             role: part for role in family.parts if (part := family.part(role, point))
         }
+        for part in self.parts.values():  # an entry in a list may have values of its own
+            self.point = (
+                {**self.point, **part.options} if part.name and part.options else self.point
+            )
+        self.is_complex = family.field == "complex"
+        self.response = RESPONSES[
+            str(self.parts["response"].name) if "response" in self.parts else "linear"
+        ]
+        self.structure = {name: point[name] for name in STRUCTURE if name in point}
         self.is_whole = "problem" in self.parts  #: one plug-in gives A, y and x
         self.seed = 0  #: of the trial whose matrix is being drawn
 
-    @cached_property
+    @cached
     def sizes(self) -> Sizes:
         return self.family.sizes(self.point)
 
-    @cached_property
+    @cached
     def design(self) -> Design:
         return design_of(self.parts["design"])
 
-    @cached_property
+    @cached
     def covariance(self) -> Covariance:
         name = self.parts["covariance"].name if "covariance" in self.design.keys else None
         return COVARIANCES[name or "identity"]
 
-    @cached_property
+    @cached
     def band(self) -> Floats:
         """The first row of the rows' covariance Σ, or nothing if that is not known."""
         known = not self.is_whole and self.design.known_covariance
         return self.covariance.band(self.point, self.sizes.d) if known else np.empty(0)
 
-    @cached_property
+    @cached
     def is_fresh(self) -> bool:
         """Whether each seed has a matrix of its own."""
         return self.is_whole or (self.design.random(self) and not self.family.fixed_matrix)
 
     @property
-    def has_spherical_noise(self) -> bool:
-        name = self.parts["noise"].name
-        return name is not None and NOISES[name].spherical
+    def is_matrix_free(self) -> bool:
+        """Whether the design is a transform that is too large to be worth forming."""
+        if self.is_whole or not self.design.is_transform:
+            return False
+        return self.sizes.n * self.sizes.d >= _FORMED_ENTRIES
 
-    @cached_property
+    @cached
     def matrix_key(self) -> tuple[Any, ...]:
         """Equal for the points that have the same matrix at each seed."""
         key = tuple(value for axis, value in self.point.items() if self.family.shapes_matrix(axis))
@@ -109,6 +140,9 @@ class Setting:
         (n, d, s_star), support = self.sizes, self.family.support
         if min(n, s_star) < 1:
             return "delta gives n = 0" if n < 1 else "rho gives s_star = 0"
+        for name, size in ("d", d), ("s_star", s_star):
+            if size % self.point.get("block", 1):
+                return f"{name} = {size} is no multiple of block = {self.point['block']}"
         if isinstance(support, tuple) and "support" in self.design.keys:
             if s_star > len(support):
                 return f"s_star = {s_star} exceeds the {len(support)} columns of support"
@@ -127,76 +161,109 @@ class Setting:
         """Call a plug-in. The global generators are seeded as `rng` is, without using it up."""
         assert self.caller is not None
         part, number = self.parts[role], int(rng.bit_generator.state["state"]["state"][0])
-        return self.caller(role, part, seed, number, (rng, *args), part.options_at(self.point))
+        options = part.options_at(self.point)
+        return self.caller(role, part, seed, number, (rng, *args), options, self.structure)
 
-    def draw_matrix(self, seed: int) -> Floats | Factors:
+    def draw_matrix(self, seed: int) -> Any:
         """The matrix of `seed`. A fixed matrix is that of seed 0."""
         self.seed, rng = seed, self.rng(Stream.MATRIX, seed if self.is_fresh else 0)
-        return self.design.draw(rng, self, self.sizes.n)
+        return self.design.draw(rng, self, range(self.sizes.n))
 
-    def draw_validation_rows(self, seed: int) -> Floats:
+    def draw_validation_rows(self, seed: int) -> Any:
         """Further rows: independent ones, or some of those that the matrix has not taken."""
-        self.seed = seed
-        seed, more = seed if self.is_fresh else 0, self.family.validation
-        if self.design.population:
-            rows = self.design.draw(self.rng(Stream.MATRIX, seed), self, self.sizes.n + more)
-        else:
-            rows = self.design.draw(self.rng(Stream.VALIDATION_MATRIX, seed), self, more)
-        return np.asarray(rows)[-more:]
+        self.seed, first = seed, self.sizes.n if self.design.population else 0
+        stream = Stream.MATRIX if first else Stream.VALIDATION_MATRIX
+        rng = self.rng(stream, seed if self.is_fresh else 0)
+        return self.design.draw(rng, self, range(first, first + self.family.validation))
 
-    def draw_signals(self, seeds: Seeds) -> tuple[Ints, Floats]:
-        """The true supports (m, s*) and the signals (m, d) of a tile."""
-        (_, d, s_star), m, first = self.sizes, len(seeds.tile), seeds.tile.start
+    def _blank(self, seeds: Seeds, rows: int) -> NDArray[Any]:
+        """Zeros in place of x̄ or η, for a tile."""
+        snapshots = [self.point["snapshots"]] if "snapshots" in self.point else []
+        return np.zeros((len(seeds.tile), rows, *snapshots), complex if self.is_complex else float)
+
+    def _in_field(self, draw: Callable[[tuple[int, int]], Floats], rows: int, count: int) -> Any:
+        """Random numbers (rows, count). A complex one is two real ones, scaled by 1/√2."""
+        if not self.is_complex:
+            return draw((rows, count))
+        return np.ascontiguousarray(draw((rows, 2 * count))).view(complex) * 0.5**0.5
+
+    def draw_signals(self, seeds: Seeds) -> tuple[Ints, NDArray[Any]]:
+        """The true supports (m, s*) and the signals of a tile."""
+        (_, d, s_star), m = self.sizes, len(seeds.tile)
+        x = self._blank(seeds, d)
         if not self.design.signal and self.parts["signal"].call:
-            return self._plugin_signals(seeds)
+            return self._fill_from_plugin(seeds, x), x
         signal = self.design.signal or SIGNALS[str(self.parts["signal"].name)]
-        given = "first" if self.design.signal else self.family.support
-        if given == "equispaced":
-            order = np.linspace(0, d - 1, s_star).round().astype(np.int64)
+        support, count = self._draw_supports(seeds), x.size // d
+        rng = self.rng(Stream.SIGNAL, seeds.tile.start)
+        if signal.random:
+            values = self._in_field(
+                lambda shape: signal.values(rng, shape, self.point), s_star, count
+            )
         else:
-            order = np.asarray(given) if isinstance(given, tuple) else np.arange(d)
-        order = order[None].repeat(m, axis=0)
-        if given is None:
-            self.rng(Stream.SUPPORT, first).permuted(order, axis=1, out=order)
-        support, x = order[:, :s_star].copy(), np.zeros((m, d))
-        values = signal.values(self.rng(Stream.SIGNAL, first), (s_star, m), self.point)
+            values = np.broadcast_to(
+                signal.values(rng, (s_star, count), self.point), (s_star, count)
+            )
         scale = self.point["amplitude"] if "amplitude" in signal.parameters else 1.0
-        x[np.arange(m), support.T] = scale * values
+        x[np.arange(m), support.T] = scale * values.reshape(s_star, m, *x.shape[2:])
         return support, x
 
-    def _plugin_signals(self, seeds: Seeds) -> tuple[Ints, Floats]:
-        _, d, s_star = self.sizes
-        x = np.zeros((len(seeds.tile), d))
-        for row in self._each("signal", Stream.SIGNAL, seeds, x, "(d,)", s_star):
-            if (count := np.count_nonzero(row)) < s_star:
+    def _draw_supports(self, seeds: Seeds) -> Ints:
+        block, given = (
+            self.point.get("block", 1),
+            "first" if self.design.signal else self.family.support,
+        )
+        places, count = self.sizes.d // block, self.sizes.s_star // block
+        if given == "equispaced":
+            order = np.linspace(0, places - 1, count).round().astype(np.int64)
+        else:
+            order = np.asarray(given) if isinstance(given, tuple) else np.arange(places)
+        order = order[None].repeat(len(seeds.tile), axis=0)
+        if given is None:
+            self.rng(Stream.SUPPORT, seeds.tile.start).permuted(order, axis=1, out=order)
+        if block == 1:
+            return order[:, :count].copy()
+        return np.add.outer(block * order[:, :count], np.arange(block)).reshape(len(order), -1)
+
+    def _fill_from_plugin(self, seeds: Seeds, signals: NDArray[Any]) -> Ints:
+        """Return the supports: the s* largest non-zeros of each signal."""
+        s_star = self.sizes.s_star
+        for x in self._each("signal", Stream.SIGNAL, seeds, signals, "d", s_star):
+            if (count := np.count_nonzero(x if x.ndim == 1 else row_norms(x))) < s_star:
                 with blaming("signal", self.parts["signal"]):
                     raise InputError(
                         f"its result has {count} non-zeros, fewer than s_star = {s_star}; "
                         "write a `problem` for a signal whose sparsity varies"
                     )
-        return np.argsort(-np.abs(x), axis=1, kind="stable")[:, :s_star].copy(), x
+        sizes = row_norms(signals.reshape(-1, *signals.shape[2:])).reshape(signals.shape[:2])
+        return np.argsort(-sizes, axis=1, kind="stable")[:, :s_star].copy()
 
-    def draw_noise(self, seeds: Seeds, rows: int, stream: Stream = Stream.NOISE) -> Floats:
-        """Noise at σ = 1 for a tile, (m, rows)."""
-        shape = len(seeds.tile), rows
-        if name := self.parts["noise"].name:
-            return NOISES[name].draw(self.rng(stream, seeds.tile.start), shape, self.point)
-        noise = np.zeros(shape)
-        list(self._each("noise", stream, seeds, noise, "(n,)"))
-        return noise
+    def draw_noise(self, seeds: Seeds, rows: int, stream: Stream) -> NDArray[Any]:
+        """Noise at σ = 1 for a tile."""
+        noise = self._blank(seeds, rows)
+        if (name := self.parts["noise"].name) is None:
+            list(self._each("noise", stream, seeds, noise, "n"))
+            return noise
+        rng, kind = self.rng(stream, seeds.tile.start), NOISES[name]
+        drawn = self._in_field(
+            lambda shape: kind.draw(rng, shape, self.point), len(noise), noise[0].size
+        )
+        return np.reshape(drawn, noise.shape)
 
     def _each(
-        self, role: str, stream: Stream, seeds: Seeds, out: Floats, shape: str, *args: Any
-    ) -> Iterator[Floats]:
-        """Fill and yield the wanted rows of `out` from a plug-in, with a generator for each."""
-        for seed, row in zip(seeds.tile, out, strict=True):
+        self, role: str, stream: Stream, seeds: Seeds, out: NDArray[Any], size: str, *args: Any
+    ) -> Iterator[NDArray[Any]]:
+        """Fill and yield the wanted items of `out` from a plug-in, with a generator for each."""
+        names = f"({size}, snapshots)" if out.ndim == 3 else f"({size},)"
+        for seed, item in zip(seeds.tile, out, strict=True):
             if seed not in seeds.wanted:
                 continue
             try:
-                result = self.call(role, seed, self.rng(stream, seed), len(row), *args)
+                result = self.call(role, seed, self.rng(stream, seed), len(item), *args)
             except (Exception, SystemExit) as error:
                 seeds.errors[seed] = describe(error)
                 continue
             with blaming(role, self.parts[role]):
-                row[:] = as_finite(result, "its result", row.shape, shape)
-            yield row
+                kind = complex if self.is_complex else float
+                item[:] = as_finite(result, "its result", item.shape, names, kind)
+            yield item

@@ -17,6 +17,7 @@ class Signal:
     #: (rng, (s*, trials), point) -> non-zeros at amplitude 1, which broadcast to that shape.
     values: Callable[[np.random.Generator, tuple[int, int], Point], Floats]
     parameters: Mapping[str, Parameter] = field(default_factory=lambda: AMPLITUDE)
+    random: bool = True  #: if not, it stays real in a complex problem
 
 
 _DECAY = Parameter(
@@ -25,10 +26,11 @@ _DECAY = Parameter(
 
 SIGNALS = {
     "rademacher": Signal(lambda rng, shape, _: signs(rng, shape)),
-    "flat": Signal(lambda _rng, shape, _: np.ones(shape)),
+    "flat": Signal(lambda _rng, shape, _: np.ones(shape), random=False),
     "gaussian": Signal(lambda rng, shape, _: rng.standard_normal(shape)),
     "decaying": Signal(
         lambda _rng, shape, point: np.float_power(point["decay"], np.arange(shape[0]))[:, None],
         AMPLITUDE | {"decay": _DECAY},
+        random=False,
     ),
 }

@@ -21,6 +21,8 @@ class Stream(IntEnum):
     OUTSIDE_DIRECTION = 5
     VALIDATION_MATRIX = 6
     VALIDATION_NOISE = 7
+    RESPONSE = 8
+    VALIDATION_RESPONSE = 9
 
 
 class _Key(ISeedSequence):

@@ -1,104 +1,191 @@
 """The problems of a few neighbouring seeds at one grid point."""
 
 from collections.abc import Collection
-from functools import cached_property
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints, read_only
+from sparsesweep.common.caching import cached
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.model.grid import Sizes
 from sparsesweep.pipeline.model.parameters import noise_variance
-from sparsesweep.pipeline.plugins.calling import as_finite, blaming
+from sparsesweep.pipeline.plugins.calling import as_finite, as_matrix, blaming
 from sparsesweep.pipeline.problems.covariance import quadratic_form
-from sparsesweep.pipeline.problems.setting import Seeds, Setting
+from sparsesweep.pipeline.problems.setting import Seeds, Setting, row_norms
 from sparsesweep.pipeline.problems.streams import Stream, tile_length
+from sparsesweep.solvers.operators import column_norms, dense
 from sparsesweep.solvers.problem import Batch, Matrix
 
 LONGEST_TILE = 128
 
 
-def squared_norms(rows: Floats) -> Floats:
-    return np.asarray(np.vecdot(rows, rows))
+def squared_norms(arrays: NDArray[Any]) -> Floats:
+    """The squared norm of each array in a stack."""
+    flat = arrays.reshape(len(arrays), -1)
+    return np.asarray(np.vecdot(flat, flat).real)
 
 
 def tile_of(seed: int, length: int) -> range:
     return range(seed - seed % length, seed - seed % length + length)
 
 
+class DesignMatrix:
+    """A as it was drawn (an array, a sparse matrix or an operator), and its other forms."""
+
+    def __init__(self, A: Any, *, reused: bool = False) -> None:
+        self.is_array, self.is_real = isinstance(A, np.ndarray), A.dtype.kind != "c"
+        self.A, self._reused = read_only(A) if self.is_array else A, reused
+        if self.is_array and self.is_real:  # at once, so that threads share one Gram matrix
+            self.A = self.for_kernels.A
+
+    @cached
+    def dense(self) -> NDArray[Any]:
+        return read_only(dense(self.A))
+
+    @cached
+    def for_kernels(self) -> Matrix:
+        return Matrix(self.A if self.is_array else self.dense, reused=self._reused)
+
+    @cached
+    def norms(self) -> Floats:
+        """Of the columns."""
+        if self.is_array and self.is_real:
+            return np.sqrt(self.for_kernels.squared_norms)
+        return column_norms(self.A)
+
+    @cached
+    def equalising(self) -> Floats:
+        """The factors that scale each column to the root mean square of their norms."""
+        return np.sqrt(np.mean(self.norms**2) or 1.0) / np.where(self.norms > 0, self.norms, 1.0)
+
+    @cached
+    def equalised(self) -> NDArray[Any]:
+        return self.dense * self.equalising
+
+    def times(self, signals: NDArray[Any]) -> NDArray[Any]:
+        """Ax for each x in a stack."""
+        if self.is_array and signals.ndim == 2:
+            return np.asarray(signals @ self.A.T)
+        return np.array([self.A @ x for x in signals])
+
+
+class Rows(NamedTuple):
+    matrix: DesignMatrix
+    y: NDArray[Any]  #: for each problem
+
+
 class Tile:
-    """y = Ax̄ + η for some seeds that share A. Each array has a row for each seed."""
+    """y = Ax̄ + η for some seeds that share A. Each array has an item for each seed.
+
+    With snapshots, x̄, η and y have a column for each.
+    """
 
     sizes: Sizes
-    x: Floats
+    matrix: DesignMatrix
+    x: NDArray[Any]
+    y: NDArray[Any]
     support: Ints  #: (m, s*) the true columns
     nonzero: Ints  #: columns outside which x̄ is 0
-    signal_power: Floats  #: ‖Ax̄‖²/n
+    signal_power: Floats  #: the mean square of Ax̄
     variance: Floats  #: σ²
-    noise: Floats  #: η, on the rows of `batch`
+    noise: NDArray[Any]  #: η, on the rows of `matrix`
     outside: Floats  #: ‖η‖² beyond those rows
-    batch: Batch  #: what a solver is given, unless it needs `rows`
 
-    def __init__(self, at: Setting, matrix: Matrix, seeds: Seeds) -> None:
-        self.at, self.seeds, self.sizes = at, seeds, at.sizes
+    def __init__(self, at: Setting, matrix: DesignMatrix, seeds: Seeds) -> None:
+        self.at, self.matrix, self.seeds, self.sizes = at, matrix, seeds, at.sizes
         self.support, self.x = at.draw_signals(seeds)
         self.nonzero = self.support
         if not at.design.signal and at.parts["signal"].call:
             self.nonzero = np.arange(at.sizes.d)[None].repeat(len(self.x), axis=0)
-        clean = self.x @ matrix.A.T
-        self.signal_power = squared_norms(clean) / at.sizes.n
+        clean = matrix.times(self.x)
+        self.signal_power = squared_norms(clean) / self.observations
         population = self.signal_variance if "population_snr" in at.point else None
-        self.variance = np.zeros(len(clean))
+        self.variance, self.outside = np.zeros((2, len(clean)))
         self.variance += noise_variance(at.point, self.signal_power, population)
-        self.noise = at.draw_noise(seeds, len(matrix.A))
-        self.noise *= np.sqrt(self.variance)[:, None]
-        self.outside = np.zeros(len(clean))
-        self.batch = Batch.of(matrix, clean + self.noise)
+        self.noise, self.y = self._observe(clean, Stream.NOISE, Stream.RESPONSE)
+
+    def _observe(
+        self, clean: NDArray[Any], of_noise: Stream, of_response: Stream
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """η and y for the noiseless values `clean`."""
+        noise = self.at.draw_noise(self.seeds, clean.shape[1], of_noise)
+        np.multiply(noise.T, np.sqrt(self.variance), out=noise.T)
+        rng = partial(self.at.rng, of_response, self.seeds.tile.start)
+        return noise, self.at.response.observe(rng, clean + noise)
 
     @classmethod
-    def around(cls, at: Setting, matrix: Matrix, seed: int, wanted: Collection[int]) -> "Tile":
-        length = 1 if at.is_fresh else tile_length(max(at.sizes[:2]), LONGEST_TILE)
+    def around(
+        cls, matrix: DesignMatrix, at: Setting, seed: int, wanted: Collection[int]
+    ) -> "Tile":
+        width = max(at.sizes[:2]) * at.point.get("snapshots", 1)
+        length = 1 if at.is_fresh else tile_length(width, LONGEST_TILE)
         return cls(at, matrix, Seeds(tile_of(seed, length), wanted))
 
-    @cached_property
+    @property
+    def observations(self) -> int:
+        """The entries of one y."""
+        return self.sizes.n * self.x[0].size // self.sizes.d
+
+    @property
+    def structure(self) -> dict[str, int]:
+        """`block` and `snapshots`, where they apply."""
+        return self.at.structure | dict(zip(["snapshots"], self.x.shape[2:], strict=False))
+
+    @property
+    def is_real_vector(self) -> bool:
+        """Whether it can be made a `batch`."""
+        return self.matrix.is_real and self.x.ndim == 2 and self.x.dtype == self.y.dtype == float
+
+    @cached
+    def batch(self) -> Batch:
+        batch = Batch.of(self.matrix.for_kernels, self.y)
+        batch.energy[:] += self.outside
+        return batch
+
+    @cached
     def signal_variance(self) -> Floats:
         """x̄ᵀΣx̄, or NaN if Σ is not known."""
-        band = self.at.band
-        return quadratic_form(band, self.x) if len(band) else np.full(len(self.x), np.nan)
+        return quadratic_form(self.at.band, self.x)
 
-    @cached_property
+    @cached
     def noise_energy(self) -> Floats:
         """‖η‖²."""
         return squared_norms(self.noise) + self.outside
 
-    @cached_property
+    @cached
     def noise_corr(self) -> Floats:
-        """Aᵀη, (m, d)."""
-        return self.noise @ self.batch.matrix.A
+        """Aᵀη, for a `batch`."""
+        return np.asarray(self.noise @ self.batch.matrix.A)
 
-    @cached_property
-    def validation(self) -> tuple[Matrix, Floats]:
+    @cached
+    def validation(self) -> tuple[Rows, NDArray[Any]]:
         """The validation rows, and the noise on them."""
-        at, rows = self.at, self.at.family.validation
-        matrix = Matrix(np.asfortranarray(at.draw_validation_rows(min(self._wanted()))))
-        noise = at.draw_noise(self.seeds, rows, Stream.VALIDATION_NOISE)
-        return matrix, noise * np.sqrt(self.variance)[:, None]
-
-    def _wanted(self) -> list[int]:
-        return [seed for seed in self.seeds.tile if seed in self.seeds.wanted]
+        seed = next(seed for seed in self.seeds.tile if seed in self.seeds.wanted)
+        rows = self.at.draw_validation_rows(seed)
+        matrix = DesignMatrix(np.asfortranarray(rows) if isinstance(rows, np.ndarray) else rows)
+        streams = Stream.VALIDATION_NOISE, Stream.VALIDATION_RESPONSE
+        noise, y = self._observe(matrix.times(self.x), *streams)
+        return Rows(matrix, y), noise
 
     def jitter(self, number: int) -> None:
-        """Change y in its last digits."""
-        shake = np.random.default_rng(number).uniform(-1e-14, 1e-14, self.batch.y.shape)
-        self.batch = Batch.of(self.batch.matrix, self.batch.y * (1 + shake))
-        self.batch.energy[:] += self.outside
+        """Change y in its last digits, before anything has been derived from it."""
+        if not self.at.response.binary:
+            self.y = self.y * np.random.default_rng(number).uniform(
+                1 - 1e-14, 1 + 1e-14, self.y.shape
+            )
 
     def rows_end(self, first: int) -> int:
         """The position up to which `rows` can give the problems from `first` on at once."""
         return len(self.x)
 
-    def rows(self, part: slice) -> Batch:
+    def rows(self, part: slice) -> Rows:
         """The problems at these positions, with all n rows."""
+        return Rows(self.matrix, self.y[part])
+
+    def batch_of_rows(self, part: slice) -> Batch:
         return self.batch[part]
 
 
@@ -110,15 +197,16 @@ class WholeProblem(Tile):
         with blaming("problem", at.parts["problem"]):
             if not isinstance(result, tuple | list) or len(result) != 3:
                 raise InputError(f"it returned {type(result).__name__}, not the three (A, y, x)")
-            if len(shape := np.shape(result[0])) != 2 or 0 in shape:
-                raise InputError(f"its A has shape {shape}, not (n, d)")
-            A = as_finite(result[0], "its A", shape, "(n, d)")
-            y = as_finite(result[1], "its y", shape[:1], "(n,)")[None]
-            self.x = as_finite(result[2], "its x", shape[1:], "(d,)")[None]
+            self.matrix = DesignMatrix(as_matrix(result[0], "its A"))
+            (n, d), snapshots = self.matrix.A.shape, np.shape(result[2])[1:2]
+            snapshots *= snapshots != (1,)
+            kind = complex if any(map(np.iscomplexobj, (self.matrix.A, *result[1:]))) else float
+            more = ", snapshots)" if snapshots else ",)"
+            self.y = as_finite(result[1], "its y", (n, *snapshots), f"(n{more}", kind)[None]
+            self.x = as_finite(result[2], "its x", (d, *snapshots), f"(d{more}", kind)[None]
         self.at, self.seeds = at, Seeds(range(seed, seed + 1), (seed,))
-        self.support = self.nonzero = np.flatnonzero(self.x)[None]
-        self.sizes, clean = Sizes(shape[0], shape[1], self.support.size), self.x @ A.T
-        self.signal_power = squared_norms(clean) / len(A)
-        self.noise, self.outside = y - clean, np.zeros(1)
-        self.variance = self.noise_energy / len(A)
-        self.batch = Batch.of(Matrix(A), y)
+        self.support = self.nonzero = np.flatnonzero(row_norms(self.x[0]))[None]
+        self.sizes, clean = Sizes(n, d, self.support.size), self.matrix.times(self.x)
+        self.signal_power = squared_norms(clean) / self.observations
+        self.noise, self.outside = self.y - clean, np.zeros(1)
+        self.variance = self.noise_energy / self.observations

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
-from sparsesweep.common.arrays import Floats, as_real, require_finite
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.io.documents import lower_keys
 from sparsesweep.pipeline.io.matrix import read_matrix
@@ -20,10 +19,11 @@ from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.grid import Family, MatrixFile, Value, matrix_hash
 from sparsesweep.pipeline.model.parameters import ALTERNATIVES, PARAMETERS, Parameter
-from sparsesweep.pipeline.problems.setting import ARGUMENTS, BUILT_IN, design_of
+from sparsesweep.pipeline.problems.setting import ARGUMENTS, BUILT_IN, STRUCTURE, design_of
 from sparsesweep.pipeline.spec.axis import is_list, is_number, is_range, read_axis, unquoted
 from sparsesweep.pipeline.spec.entries import Entry, EntryReader, require_pinned
 from sparsesweep.solvers.api import Indices
+from sparsesweep.solvers.operators import checked_matrix
 
 #: Every numeric key of a spec.
 NUMERIC = PARAMETERS | {
@@ -34,8 +34,9 @@ NUMERIC = PARAMETERS | {
 }
 RESERVED = {*PARAMETERS, *METRICS, *BUILT_IN, "solver", "seed", "s"}
 #: The parameters whose axes come before those of each role.
-_BEFORE = {"design": ("n", "d"), "signal": ("s_star",), "noise": ("sigma2",)}
-_Word = Annotated[Literal["first", "equispaced"], BeforeValidator(lambda v: str(v).lower())]
+_BEFORE = {"design": ("n", "d"), "signal": ("s_star", *STRUCTURE), "noise": ("sigma2",)}
+_LOWER = BeforeValidator(lambda given: str(given).lower())
+_Word = Annotated[Literal["first", "equispaced"], _LOWER]
 
 
 class FamilyKeys(BaseModel):
@@ -47,6 +48,8 @@ class FamilyKeys(BaseModel):
     signal: Any = "rademacher"
     support: Annotated[Indices, Field(min_length=1)] | _Word | None = None
     noise: Any = "gaussian"
+    response: Any = "linear"
+    field: Annotated[Literal["real", "complex"], _LOWER] = "real"
     validation: Annotated[int, Field(ge=0, le=10**7)] = 0
     root_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
@@ -55,7 +58,7 @@ class Problems(NamedTuple):
     family: Family
     axes: dict[str, list[Value]]  #: those that shape the matrix come first
     listed: list[str]
-    matrix: Floats | None
+    matrix: Any
 
 
 def read_problems(keys: FamilyKeys, numbers: dict[str, Any], reader: EntryReader) -> Problems:
@@ -66,15 +69,22 @@ def read_problems(keys: FamilyKeys, numbers: dict[str, Any], reader: EntryReader
     axes, first = _Axes(numbers), "design" if keys.problem is None else "problem"
     parts = {first: axes.read_role(first, getattr(keys, first), reader)}
     applies = _keys_that_apply(parts)
-    for key in keys.model_fields_set & FamilyKeys.model_fields.keys() - applies:
+    for key in {*keys.model_fields_set, *numbers} & {
+        *FamilyKeys.model_fields,
+        *STRUCTURE,
+    } - applies:
         raise InputError(f"the key {key!r} does not apply to {_describe(parts)}")
     for role in (role for role in BUILT_IN if role in applies - {first}):
         parts[role] = axes.read_role(role, getattr(keys, role), reader)
+    if "response" in parts and "response" not in axes.listed and "linear" in parts["response"]:
+        del parts["response"]
     if keys.support and all(part.call for part in parts["signal"].values()):
         raise InputError("the key 'support' does not apply to a signal that is a plug-in")
     if isinstance(keys.support, tuple):
         if len(set(keys.support)) < len(keys.support):
             raise InputError("support names a column twice")
+        if "block" in numbers:
+            raise InputError("with block, support can only be first or equispaced")
         axes.defaults["s_star"] = len(keys.support)
     file, matrix = _read_matrix(keys.matrix, reader.folder) if "matrix" in applies else (None, None)
     if file:
@@ -82,18 +92,31 @@ def read_problems(keys: FamilyKeys, numbers: dict[str, Any], reader: EntryReader
         if read_axis("d", axes.given.pop("d", d), PARAMETERS["d"]) != [d]:
             raise InputError(f"d must be left out: the matrix has {d} columns")
     plain = {key: getattr(keys, key) for key in Family.model_fields.keys() - {"parts", "matrix"}}
-    family = Family(parts=parts, matrix=file, **plain)
+    family = Family(parts=parts, matrix=file, **plain | {"field": _field(keys, parts, matrix)})
     return Problems(family, axes.of(family), axes.listed, matrix)
+
+
+def _field(keys: FamilyKeys, parts: dict[str, dict[str, Component]], matrix: Any) -> str:
+    """A complex matrix makes the whole problem complex."""
+    designs = [design_of(part) for part in parts.get("design", {}).values()]
+    needed = np.iscomplexobj(matrix) or any(design.is_complex for design in designs)
+    if needed and keys.field == "real" and "field" in keys.model_fields_set:
+        raise InputError("the matrix is complex, so field cannot be real")
+    if needed and keys.field == "real" and len(designs) > 1:
+        raise InputError("one of the designs is complex; give `field: complex`, for all of them")
+    if (needed or keys.field == "complex") and "response" in parts:
+        raise InputError("a complex problem can only have a linear response")
+    return "complex" if needed else keys.field
 
 
 def _keys_that_apply(parts: dict[str, dict[str, Component]]) -> set[str]:
     if "problem" in parts:
-        return {"problem", "root_seed"}
+        return {"problem", "root_seed", "block"}
     designs = [design_of(part) for part in parts["design"].values()]
     keys = {key for design in designs for key in design.keys}
-    if not all("validation" in design.keys for design in designs):
-        keys.discard("validation")
-    return keys | {"design", "noise", "root_seed"}
+    for key in ("validation", "field", *STRUCTURE):  # these hold for all designs or for none
+        keys -= {key} if any(key not in design.keys for design in designs) else set()
+    return keys | {"design", "noise", "response", "root_seed"}
 
 
 def _describe(parts: dict[str, dict[str, Component]]) -> str:
@@ -126,10 +149,10 @@ class _Axes:
         options = dict(entry.options)
         if entry.plugin:
             if role not in ARGUMENTS:
-                raise InputError(f"{role} cannot be a plug-in; write the whole design as one")
+                raise InputError(f"{role} cannot be a plug-in; write a design or a problem")
             for key in options.keys() & RESERVED:
                 raise InputError(f"{role}: the name {key!r} is taken; call the option otherwise")
-            entry.plugin.check_call(ARGUMENTS[role], options)
+            entry.plugin.check_call(ARGUMENTS[role], options, STRUCTURE)
             parameters = {key: None for key in sorted(options) if _is_numeric(options[key])}
         else:
             parameters = BUILT_IN[role][str(entry.name)].parameters
@@ -163,11 +186,18 @@ class _Axes:
         """All the axes, in the order of storage."""
         names = []
         for role in BUILT_IN:
-            for name in _BEFORE.get(role, ()) if "design" in family.parts else ():
+            for name in (
+                _BEFORE.get(role, ()) if "design" in family.parts or role == "signal" else ()
+            ):
                 stated = [key for key in (name, *ALTERNATIVES.get(name, ())) if key in self.given]
                 if len(stated) > 1:
                     raise InputError(f"give {stated[0]} or {stated[1]}, not both")
-                if not (name == "d" and family.matrix):
+                optional = (
+                    name in STRUCTURE
+                    or "problem" in family.parts
+                    or (name == "d" and family.matrix)
+                )
+                if (stated and (name == "block" or "design" in family.parts)) or not optional:
                     names.append(key := stated[0] if stated else name)
                     self._add(key, self.given.get(key, ...), PARAMETERS[key])
             names += [role] * (role in self._found)
@@ -201,7 +231,7 @@ def _values(name: str, given: Any, parameter: Parameter | None) -> list[Any]:
     return [int(v) if v == math.floor(v) and abs(v) < 2**53 else v for v in values]
 
 
-def _read_matrix(given: Any, folder: Path) -> tuple[MatrixFile, Floats]:
+def _read_matrix(given: Any, folder: Path) -> tuple[MatrixFile, Any]:
     if given is None:
         raise InputError("the key 'matrix' is missing: design file needs the path of a matrix")
     named: dict[str, Any] = {"path": "matrix.npy"}
@@ -222,14 +252,19 @@ def _read_matrix(given: Any, folder: Path) -> tuple[MatrixFile, Floats]:
         if found.notes:
             say(f"{named['path']}: {found.summary}")
         given = found.values
-    A = as_real(given, "matrix")
-    if A.ndim != 2 or A.size == 0:
-        raise InputError(f"matrix must have rows and columns, but its shape is {A.shape}")
-    require_finite(A, "matrix")
-    largest = np.maximum(A.max(axis=0), -A.min(axis=0))
+    if len(shape := np.shape(given)) != 2 or 0 in shape:
+        raise InputError(f"matrix must have rows and columns, but its shape is {shape}")
+    if hasattr(A := checked_matrix(given, "matrix"), "matvec"):
+        raise InputError("matrix: a store cannot keep an operator; return it from a design plug-in")
+    sparse = not isinstance(A, np.ndarray)
+    if sparse:
+        A.sum_duplicates()
+        largest = abs(A).max(axis=0).toarray()
+    else:
+        parts = (A := np.ascontiguousarray(A)).view(float).reshape(*shape, -1)
+        largest = np.maximum(parts.max(axis=0), -parts.min(axis=0)).max(axis=1)
     if not largest.any() or not 1e-50 < largest[largest > 0].min() <= largest.max() < 1e50:
         raise InputError("matrix: its columns' largest entries must lie between 1e-50 and 1e50")
-    A = np.ascontiguousarray(A)
-    file = MatrixFile(given=named, sha256=matrix_hash(A), shape=A.shape)
+    file = MatrixFile(given=named, sha256=matrix_hash(A), shape=A.shape, sparse=sparse)
     require_pinned(named["path"], file.sha256, pinned)
     return file, A

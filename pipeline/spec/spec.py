@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from sparsesweep.common.arrays import Floats
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.io.documents import lower_keys, read_yaml, validate
 from sparsesweep.pipeline.io.paths import user_path
@@ -23,16 +22,17 @@ from sparsesweep.pipeline.model.grid import Box, Family, Grid
 from sparsesweep.pipeline.model.parameters import Point, count
 from sparsesweep.pipeline.model.variable import Variable
 from sparsesweep.pipeline.plugins.loading import Plugin
-from sparsesweep.pipeline.problems.setting import design_of
+from sparsesweep.pipeline.problems.responses import RESPONSES
+from sparsesweep.pipeline.problems.setting import STRUCTURE, design_of
 from sparsesweep.pipeline.spec.axis import is_list, is_number, read_axis, unquoted
 from sparsesweep.pipeline.spec.entries import Entry, EntryReader, as_plain, by_label
 from sparsesweep.pipeline.spec.family import NUMERIC, RESERVED, FamilyKeys, read_problems
-from sparsesweep.pipeline.trial import Experiment
+from sparsesweep.pipeline.trial.experiment import MAX_MATRIX_ENTRIES, Experiment
+from sparsesweep.pipeline.trial.solving import PLUGIN_KEYS
 from sparsesweep.solvers.api import find_solver
 
 MAX_SEEDS = 10**8
 MAX_POINTS = 10**7
-MAX_MATRIX_ENTRIES = 2**31
 _LEVEL = count("level", least=0)
 
 
@@ -51,7 +51,7 @@ class Spec:
 
     grid: Grid
     plugins: dict[str, Plugin]  #: by hash
-    matrix: Floats | None = None
+    matrix: Any = None
     seeds_per_chunk: int | None = None
     timeout: float | None = None  #: seconds for one call of a plug-in
 
@@ -118,13 +118,18 @@ def _solver(entry: Entry, part: Component) -> Component:
         level = _levels(options.pop("s"))
         kept["s"] = level[0] if isinstance(level, list) else level
     if entry.plugin:
-        if not isinstance(options.pop("normalize", True), bool):
-            raise InputError(f"solvers: {entry.label}: normalize must be true or false")
-        entry.plugin.check_call(3, options)
+        for key in PLUGIN_KEYS:
+            if not isinstance(options.pop(key, True), bool):
+                raise InputError(f"solvers: {entry.label}: {key} must be true or false")
+        entry.plugin.check_call(3, options, STRUCTURE)
         return part.model_copy(update={"options": part.options | kept})
     solver = find_solver(str(entry.name))
     formulas = {k: options.pop(k) for k in solver.defaults if is_formula(options.get(k))}
-    options = as_plain(solver.checked(options)) | formulas | kept
+    if solver.needs_support and "support" in options:
+        raise InputError(f"solvers: {entry.label} is told the true support, and takes no other")
+    told = {"block", "joint", *["support"] * solver.needs_support} - options.keys()
+    full = {key: value for key, value in solver.checked(options).items() if key not in told}
+    options = as_plain(full) | formulas | kept
     return part.model_copy(update={"options": options, "revision": solver.revision})
 
 
@@ -165,7 +170,7 @@ def _metric_name(name: str) -> str:
 
 def _users_metric(entry: Entry, part: Component) -> Component:
     assert entry.plugin is not None
-    entry.plugin.check_call(1, part.options)
+    entry.plugin.check_call(1, part.options, STRUCTURE)
     return part
 
 
@@ -176,6 +181,13 @@ def _lacking(family: Family) -> dict[str, str]:
     if not any(design.known_covariance for design in designs):
         need = "a known Σ, which this design lacks"
         lacking |= {"population_risk": need, "signal_variance": need}
+    binary = {
+        RESPONSES[str(part.name)].binary for part in family.parts.get("response", {}).values()
+    }
+    if True not in binary:
+        lacking |= dict.fromkeys(["logistic_loss", "direction_error"], "a binary response")
+    elif False not in binary:
+        lacking |= dict.fromkeys(["train_loss", "response_power"], "a linear response")
     return lacking
 
 
@@ -187,7 +199,7 @@ def _check(experiment: Experiment) -> None:
     formulas = {"s": [grid.levels]} | {
         f"solvers: {label}": list(part.options.values()) for label, part in grid.solvers.items()
     }
-    deciding = {"n", "delta", "d", "s_star", "rho", "design", "covariance"}
+    deciding = {"n", "delta", "d", "s_star", "rho", "design", "covariance", "response", *STRUCTURE}
     deciding.update(*(part.swept for part in grid.family.parts.get("covariance", {}).values()))
     place = "s"
     try:
@@ -200,9 +212,14 @@ def _check(experiment: Experiment) -> None:
             points = list(itertools.islice(every, 1))
         for point, label in itertools.product(points, grid.solvers):
             place = f"solvers: {label}"
-            call = experiment.call(point, label)
+            if reason := experiment.refusal(point, label):
+                raise InputError(reason)
+            if experiment.call(point, label).options.get("loss") == "logistic" and not (
+                (at := experiment.setting(point)).is_whole or at.response.binary
+            ):
+                raise InputError("the logistic loss needs response: logistic or sign")
             if "problem" not in grid.family.parts:
-                call.seconds(experiment.sizes(point))
+                experiment.seconds(point, label)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     if not points:

@@ -186,4 +186,5 @@ def _defaults(part: Component) -> dict[str, Any]:
     from sparsesweep.solvers.api import find_solver
 
     defaults = find_solver(part.name).defaults.items()
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in defaults}
+    usual = {key: list(value) if isinstance(value, tuple) else value for key, value in defaults}
+    return usual | dict.fromkeys(["block", "joint"], "as in the problem")

@@ -110,7 +110,8 @@ def metadata_footprint(manifest: Manifest) -> Footprint:
     """What a new store takes before it has any results. Its folders count as files."""
     grid = manifest.grid
     files = 2 * len(grid.variables) + 3 * (len(grid.box.axes) + 3) + 8
-    matrix = 8 * math.prod(grid.family.matrix.shape) if grid.family.matrix else 0
+    file = grid.family.matrix
+    matrix = 8 * math.prod(file.shape) if file and not file.sparse else 0
     return Footprint(files * _BLOCK + matrix + 80_000, files)
 
 

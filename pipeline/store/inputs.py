@@ -3,10 +3,12 @@
 import contextlib
 import io
 import json
+import zipfile
+from typing import Any
 
 import numpy as np
+import scipy
 
-from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.model.grid import MatrixFile, matrix_hash
 from sparsesweep.pipeline.store.chunks import DamageError
 from sparsesweep.pipeline.store.folder import SIDE, Folder, Location, open_folder
@@ -16,32 +18,48 @@ MATRIX = f"{SIDE}/matrix.npy"
 SOURCES = f"{SIDE}/sources"
 
 
-def _header(shape: tuple[int, ...]) -> bytes:
+def _header(shape: tuple[int, ...], dtype: str) -> bytes:
     file = io.BytesIO()
     np.lib.format.write_array_header_1_0(
-        file, {"descr": "<f8", "fortran_order": False, "shape": shape}
+        file, {"descr": dtype, "fortran_order": False, "shape": shape}
     )
     return file.getvalue()
 
 
-def load_matrix(folder: Folder, file: MatrixFile | None, *, expected: bool = True) -> Floats | None:
+def _key(file: MatrixFile) -> str:
+    return MATRIX.replace(".npy", ".npz") if file.sparse else MATRIX
+
+
+def _decode(data: bytes, file: MatrixFile) -> Any:
+    if file.sparse:
+        return scipy.sparse.csc_array(scipy.sparse.load_npz(io.BytesIO(data)))
+    dtype = "<c16" if data.startswith(_header(file.shape, "<c16")) else "<f8"
+    if not data.startswith(header := _header(file.shape, dtype)):
+        raise ValueError("its header is wrong")
+    return np.frombuffer(data, dtype, offset=len(header)).reshape(file.shape)
+
+
+def load_matrix(folder: Folder, file: MatrixFile | None, *, expected: bool = True) -> Any:
     """The matrix, if the sweep has one, checked against its hash."""
     if file is None:
         return None
-    data, header = folder.read(MATRIX, expected=expected) or b"", _header(file.shape)
-    if data.startswith(header) and len(data) == len(header) + 8 * file.shape[0] * file.shape[1]:
-        A = np.frombuffer(data, "<f8", offset=len(header)).reshape(file.shape)
-        if matrix_hash(A) == file.sha256:
+    data = folder.read(_key(file), expected=expected) or b""
+    with contextlib.suppress(EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        if matrix_hash(A := _decode(data, file)) == file.sha256:
             return A
-    raise DamageError(f"{MATRIX} is missing or corrupt; running the spec again restores it")
+    raise DamageError(f"{_key(file)} is missing or corrupt; running the spec again restores it")
 
 
-def keep_matrix(folder: Folder, file: MatrixFile | None, A: Floats) -> None:
+def keep_matrix(folder: Folder, file: MatrixFile | None, A: Any) -> None:
     """See that the store has a sound copy of the matrix."""
     try:
         load_matrix(folder, file, expected=False)
     except DamageError:
-        folder.write(MATRIX, _header(A.shape), A.data, durable=True)
+        if file and file.sparse:
+            scipy.sparse.save_npz(packed := io.BytesIO(), A, compressed=False)
+            folder.write(_key(file), packed.getbuffer(), durable=True)
+        else:
+            folder.write(MATRIX, _header(A.shape, A.dtype.str), A.data, durable=True)
 
 
 def keep_source(folder: Folder, sha256: str, files: dict[str, str]) -> None:

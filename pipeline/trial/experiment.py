@@ -14,6 +14,9 @@ from sparsesweep.pipeline.problems.setting import Setting
 from sparsesweep.pipeline.problems.tile import WholeProblem
 from sparsesweep.pipeline.trial.solving import Call, levels_at, numbers_at, plan_call
 
+MAX_MATRIX_ENTRIES = 2**31
+#: Without a matrix, a trial holds about this many vectors.
+_VECTORS = 8
 _MATRICES_KEPT = 4
 #: What is assumed of a `problem` plug-in's sizes, for planning, until it has been called.
 _USUAL_SIZES = Sizes(1000, 1000, 10)
@@ -81,7 +84,29 @@ class Experiment:
     def matrix_entries(self, point: Point) -> int:
         """How many numbers the matrix of one problem holds in memory."""
         (n, d, _), at = self.sizes(point), self.setting(point)
-        return d * d if is_rotated(at) and at.design.factored else n * d
+        if at.is_whole:
+            return n * d
+        if self._is_operator(at):
+            calls = (self.call(point, label) for label in self.grid.solvers)
+            if all(call.takes_operator(is_complex=at.is_complex) for call in calls):
+                return _VECTORS * (n + d) * point.get("snapshots", 1)
+        return (d if is_rotated(at) and at.design.factored else n) * d * (1 + at.is_complex)
+
+    def _is_operator(self, at: Setting) -> bool:
+        """Whether A is not an array. A plug-in's is taken to be none if it could not be one."""
+        if at.parts["design"].call:
+            return at.sizes.n * at.sizes.d > MAX_MATRIX_ENTRIES
+        return at.is_matrix_free or self._is_sparse(at)
+
+    def _is_sparse(self, at: Setting) -> bool:
+        file = self.grid.family.matrix
+        return bool(file and file.sparse and "matrix" in at.design.keys)
+
+    def refusal(self, point: Point, solver: str) -> str | None:
+        """Why the solver cannot take the problems at a point, as far as the spec tells."""
+        at = self.setting(point)
+        is_operator = not at.is_whole and self._is_sparse(at)
+        return self.call(point, solver).refusal(is_complex=at.is_complex, is_operator=is_operator)
 
     def runs_users_code(self, solver: str) -> bool:
         parts = (part for role, _, part in self.grid.components() if role != "solver")
@@ -99,6 +124,8 @@ class Experiment:
     def seconds(self, point: Point, solver: str) -> float:
         """Rough seconds for one trial at a point that exists. It refuses a job past a limit."""
         sizes = n, d, _ = self.sizes(point)
+        if self.setting(point).is_matrix_free:  # some hundred transforms at each level
+            return 1e-6 * d * len(self.call(point, solver).solved)
         drawing = 2e-4 + 1e-8 * n * d if self.is_fresh(point) else 6e-6
         return drawing + self.call(point, solver).seconds(sizes)
 

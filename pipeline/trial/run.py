@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from sparsesweep.pipeline.metrics.path import SCORED, score_path
-from sparsesweep.pipeline.metrics.plain import Trial, score_plainly, trials_of
+from sparsesweep.pipeline.metrics.plain import Trial, first_recovered, score_plainly
 from sparsesweep.pipeline.metrics.table import MEASURES
 from sparsesweep.pipeline.model.formula import is_formula, names_in
 from sparsesweep.pipeline.model.parameters import Point
@@ -28,7 +28,7 @@ from sparsesweep.pipeline.problems.setting import Setting
 from sparsesweep.pipeline.problems.tile import LONGEST_TILE, Tile
 from sparsesweep.pipeline.trial.experiment import Experiment, why_skipped
 from sparsesweep.pipeline.trial.solving import Call, Solution, numbers_at, plan_call, solve
-from sparsesweep.solvers.results import Outcome
+from sparsesweep.solvers.results import Outcome, Path
 
 # NumPy probes an enum for array methods at each use, which costs more than a small trial.
 _DONE, _IMPOSSIBLE = int(Status.DONE), int(Outcome.IMPOSSIBLE)
@@ -149,11 +149,10 @@ class _Work:
         #: The stopping rule: ŝ alone needs no level past the first that is recovered.
         self.until_recovery = solved == {"s_hat"} and not observe
         self.warm = experiment.warm if "seconds" in solved else None
-        self.measures = {
-            name: partial(self._users_metric, name) if name in grid.metrics else MEASURES[name]
-            for name in variables
-            if name in solved - SCORED - {"seconds"}
+        self.users = {
+            name: partial(self._users_metric, name) for name in variables if name in grid.metrics
         }
+        self.measures = {name: MEASURES[name] for name in solved & MEASURES.keys()}
         formulas = filter(is_formula, self.component.options.values())
         #: Whether each trial has options of its own.
         self.varies = "sigma2" not in at.point and any("sigma2" in names_in(f) for f in formulas)
@@ -194,21 +193,23 @@ class _Work:
 
     def _plan(self, tile: Tile, position: int) -> tuple[Call, int]:
         """The solver's call for a problem, and how many problems it is best given at once."""
-        key = tile.sizes, self.varies and float(tile.variance[position])
+        key = tile.sizes, tile.x.shape, self.varies and float(tile.variance[position])
         if self._planned is None or self._planned[0] != key:
             numbers = {"sigma2": float(tile.variance[position])}
-            numbers |= numbers_at(self.at.point, tile.sizes)
+            numbers |= numbers_at(self.at.point, tile.sizes) | tile.structure
             call = plan_call(self.grid.levels, self.component, numbers)
             width = max([1, *call.solved[-1:]]) if call.solver else tile.sizes.d
             # A path that stops at the first recovery leaves most of its memory untouched.
             room = _PATH_BYTES * (8 if self.until_recovery else 1)
             fit = room / (8 * width * max(1, len(call.solved)))
             most = min(fit, _PART_SECONDS / (call.seconds(tile.sizes) + 6e-6))
-            self._planned = (
-                key,
-                call,
-                1 if self.varies or self.warm is not None else max(1, int(most)),
-            )
+            if (
+                self.varies
+                or self.warm is not None
+                or not (tile.is_real_vector and tile.matrix.is_array)
+            ) or (call.solver.needs_support if call.solver else self.users):
+                most = 1
+            self._planned = key, call, max(1, int(most))
         return self._planned[1:]
 
     def _run_length(self, tile: Tile, call: Call, most: int) -> int:
@@ -222,57 +223,69 @@ class _Work:
 
     def _compute(self, call: Call, tile: Tile, part: slice, row: int) -> tuple[int, dict[int, str]]:
         """Fill in `part` of a tile from `row` on. Return how many were reached, and the errors."""
-        arrays, errors = self.trials.arrays, dict[int, str]()
+        arrays, count = self.trials.arrays, part.stop - part.start
         if not len(call.levels) or not len(call.solved):
-            arrays["status"][row : row + part.stop - part.start] = Status.SKIPPED
-            return part.stop - part.start, errors
+            arrays["status"][row : row + count] = Status.SKIPPED
+            return count, {}
+        errors: dict[int, str] = {}
         if self.solves:
             rule = self.until_recovery
             solution = solve(call, tile, part, self.caller, until_recovery=rule, warm=self.warm)
-            part, errors = (
-                slice(part.start, part.start + len(solution.path.estimates.size)),
-                solution.errors,
-            )
-            if part.start == part.stop:
+            out = {name: values[row : row + len(solution)] for name, values in arrays.items()}
+            count, errors = self._score(call, tile, part.start, solution, out), solution.errors
+            if count < len(solution):
+                self._clear(slice(row + count, row + len(solution)))
+            if not count:
                 raise Interrupted
-        rows = slice(row, row + part.stop - part.start)
-        out = {name: values[rows] for name, values in arrays.items()}
         for name in self.of_problem:
-            out[name][:] = MEASURES[name](tile)[part]
-        try:
-            if self.solves:
-                self._score(call, tile, part, solution, out)
-        except Interrupted:
-            self._clear(rows)
-            raise
-        out["status"][:] = _DONE
-        return part.stop - part.start, errors | tile.seeds.errors
+            arrays[name][row : row + count] = MEASURES[name](tile)[part.start : part.start + count]
+        arrays["status"][row : row + count] = _DONE
+        return count, errors | tile.seeds.errors
 
     def _score(
-        self, call: Call, tile: Tile, part: slice, solution: Solution, out: dict[str, Any]
-    ) -> None:
-        score_path(tile, part, call.levels, solution.path, out)
+        self, call: Call, tile: Tile, first: int, solution: Solution, out: dict[str, Any]
+    ) -> int:
+        """Return how many problems were scored: all of them, unless it was interrupted."""
+        measures, count = self.measures, len(call.levels)
+        is_fast = isinstance(solution.found, Path) and not tile.at.response.binary
+        if isinstance(solution.found, Path) and is_fast:
+            score_path(tile, slice(first, first + len(solution)), call.levels, solution.found, out)
+            measures = {name: measures[name] for name in measures.keys() - SCORED}
         if "outcome" in out:
-            out["outcome"][:, len(call.levels) :] = _IMPOSSIBLE
+            out["outcome"][:, count:] = _IMPOSSIBLE
         if "seconds" in out:
-            out["seconds"][:, : len(call.levels)] = solution.seconds
-        if not (self.measures or self.observe):
-            return
-        for t, levels in enumerate(trials_of(tile, part, call.levels, solution.path)):
-            if levels[0].seed in solution.errors:
+            out["seconds"][:, :count] = solution.seconds
+        if is_fast and not (measures or self.users or self.observe):
+            return len(solution)
+        for t in range(len(solution)):
+            if (seed := tile.seeds.tile[first + t]) in solution.errors:
                 continue
+            found = solution[t] * (1 if call.solved is call.levels else count)
+            levels = [
+                Trial(tile, first + t, *each)
+                for each in zip(found, call.levels.tolist(), strict=True)
+            ]
             try:
-                score_plainly(levels, self.measures, {name: out[name][t] for name in self.measures})
+                score_plainly(
+                    levels, measures, self.users, {k: out[k][t] for k in (*measures, *self.users)}
+                )
             except PluginError:
                 raise
+            except Interrupted:
+                return t
             except (Exception, SystemExit) as error:
-                solution.errors[levels[0].seed] = describe(error)
+                solution.errors[seed] = describe(error)
+            if "s_hat" in out and not is_fast:
+                out["s_hat"][t] = first_recovered(levels)
             if self.observe:
                 self.observe(levels)
+        return len(solution)
 
     def _users_metric(self, name: str, trial: Trial) -> float:
         metric = self.grid.metrics[name]
-        result = self.caller("metric", metric, trial.seed, None, (trial,), metric.options)
+        result = self.caller(
+            "metric", metric, trial.seed, None, (trial,), metric.options, self.at.structure
+        )
         if isinstance(result, float):
             return result
         with blaming("metric", metric):

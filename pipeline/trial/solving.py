@@ -8,20 +8,24 @@ from typing import Any
 
 import numpy as np
 from numba.core import event
+from scipy.sparse import diags_array, issparse
+from scipy.sparse.linalg import aslinearoperator
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.common.errors import InputError
+from sparsesweep.pipeline.metrics.plain import Estimate, estimates_on
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.formula import evaluate, is_formula
 from sparsesweep.pipeline.model.grid import Sizes
 from sparsesweep.pipeline.model.parameters import Point
-from sparsesweep.pipeline.plugins.calling import Caller, Interrupted, as_array
+from sparsesweep.pipeline.plugins.calling import Caller, Interrupted, PluginError, as_array
 from sparsesweep.pipeline.plugins.loading import describe
-from sparsesweep.pipeline.problems.tile import Tile
+from sparsesweep.pipeline.problems.tile import DesignMatrix, Tile
 from sparsesweep.solvers.api import Solver, find_solver
-from sparsesweep.solvers.problem import Matrix
 from sparsesweep.solvers.results import Fit, Outcome, Path
 
+#: The keys of a plug-in's entry that say how it is given A, and are not passed on to it.
+PLUGIN_KEYS = ("normalize", "operator")
 #: Seconds for one call of a plug-in, until it has been measured.
 _PLUGIN_CALL = 5e-3
 _DIVERGED = int(Outcome.DIVERGED)
@@ -51,9 +55,11 @@ class Call:
     component: Component
     solver: Solver[Any] | None  #: None for a plug-in
     levels: Ints  #: those of the sweep that exist
-    solved: Ints  #: the same, or else the entry's own, whose result stands at all of them
+    solved: Ints  #: the same, or else one level, whose result stands at all of them
     options: dict[str, Any]
-    normalize: bool = True  #: of a plug-in; for a built-in solver it is an option
+    #: How a plug-in is given A: with columns of equal norm; and as it was drawn, not as an array.
+    normalize: bool = True
+    operator: bool = False
 
     def seconds(self, sizes: Sizes) -> float:
         """Rough seconds for one problem."""
@@ -61,30 +67,51 @@ class Call:
             return _PLUGIN_CALL * len(self.solved)
         return self.solver.cost(sizes.n, sizes.d, self.solved, self.options)
 
+    def refusal(self, *, is_complex: bool, is_operator: bool) -> str | None:
+        """Why the solver cannot take such a problem, if it cannot."""
+        traits = {*["complex"] * is_complex, *["operator"] * is_operator}
+        return self.solver.refusal(traits, self.options) if self.solver else None
+
+    def takes_operator(self, *, is_complex: bool) -> bool:
+        if self.solver is None:
+            return self.operator
+        return not self.refusal(is_complex=is_complex, is_operator=True)
+
 
 def plan_call(levels: list[int] | str, component: Component, numbers: Mapping[str, Any]) -> Call:
     options = component.inherited | component.options
-    swept = np.array(levels_at(levels, numbers), np.int64)
-    solved = np.array(levels_at(options.pop("s"), numbers), np.int64) if "s" in options else swept
+    solver = find_solver(component.name) if component.name else None
+    solved = swept = np.array(levels_at(levels, numbers), np.int64)
+    if (
+        own := options.pop("s", None if not solver or solver.needs_level else numbers["d"])
+    ) is not None:
+        solved = np.array(levels_at(own, numbers), np.int64)
     for key, value in options.items():
         try:
             options[key] = evaluate(value, numbers) if is_formula(value) else value
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
-    if component.name is None:
-        normalize = options.pop("normalize", True)
-        return Call(component, None, swept, solved, options, normalize)
-    solver = find_solver(component.name)
-    return Call(component, solver, swept, solved, solver.checked(options))
+    if solver is None:
+        manner = {key: options.pop(key) for key in PLUGIN_KEYS if key in options}
+        return Call(component, None, swept, solved, options, **manner)
+    told = {"block": numbers.get("block", 1), "joint": "snapshots" in numbers}
+    options["joint"] = options.get("joint", True) and told["joint"]
+    return Call(component, solver, swept, solved, solver.checked(told | options))
 
 
 @dataclass
 class Solution:
     """The estimates for the first problems of a part: all of them, unless it was interrupted."""
 
-    path: Path
+    found: Path | list[list[Estimate]]
     seconds: Floats | None = None  #: (problems, levels) the time of each call, if it was asked for
     errors: dict[int, str] = field(default_factory=dict)  #: by seed
+
+    def __len__(self) -> int:
+        return len(self.found.estimates.size if isinstance(self.found, Path) else self.found)
+
+    def __getitem__(self, t: int) -> list[Estimate]:
+        return estimates_on(self.found, t) if isinstance(self.found, Path) else self.found[t]
 
 
 def solve(
@@ -100,97 +127,137 @@ def solve(
 
     With `warm`, each call is timed. It holds the calls that this process has made before.
     """
-    if call.solver is None:
-        return _solve_each(call, tile, part, caller, warm)
+    if (solver := call.solver) is None:
+        return _call_plugin(call, tile, part, caller, warm)
     caller.announce(tile.seeds.tile[part.start])
-    batch = tile.rows(part) if call.solver.needs_rows else tile.batch[part]
-    if until_recovery and call.solved is call.levels:
-        support = tile.support[part]
-        return Solution(
-            call.solver.solve_until_recovery(support, batch, call.solved, **call.options)
-        )
-    solution = Solution(call.solver.solve(batch, call.solved, **call.options))
+    is_complex, options = tile.y.dtype.kind == "c", call.options
+    if solver.needs_support:
+        options = options | {"support": tuple(np.sort(tile.support[part.start]).tolist())}
+    is_operator = not tile.matrix.is_array
+    if is_operator and tile.at.is_matrix_free:
+        is_operator = call.takes_operator(is_complex=is_complex)
+    if not tile.is_real_vector or is_operator:
+        if reason := call.refusal(is_complex=is_complex, is_operator=is_operator):
+            raise PluginError(reason)
+        A, levels = tile.matrix.A if is_operator else tile.matrix.dense, call.solved.tolist()
+        fits = [solver.path(A, y, levels, **options) for y in tile.y[part]]
+        solution = Solution([[_estimate(fit) for fit in path] for path in fits])
+    else:
+        batch = tile.batch_of_rows(part) if solver.needs_rows else tile.batch[part]
+        if until_recovery and call.solved is call.levels and not tile.at.response.binary:
+            return Solution(
+                solver.solve_until_recovery(tile.support[part], batch, call.solved, **options)
+            )
+        solution = Solution(solver.solve(batch, call.solved, **options))
     if warm is not None:
-        rows, levels = tile.rows(part), call.solved.tolist()
-        times = [[_time_directly(call, rows.matrix.A, y, s, warm) for s in levels] for y in rows.y]
-        solution.seconds = np.array(times)
+        matrix, ys = tile.rows(part)
+        A, key = matrix.A if is_operator else matrix.dense, _kind(call, tile)
+        given = {name: value for name, value in options.items() if value != solver.defaults[name]}
+        calls = [[partial(_time, solver, A, y, s, given) for s in call.solved.tolist()] for y in ys]
+        solution.seconds = np.array(
+            [[_once_warm(each, key, warm) for each in row] for row in calls]
+        )
     return solution
 
 
-def _time_directly(call: Call, A: Floats, y: Floats, s: int, warm: set[Any]) -> float:
+def _estimate(fit: Fit) -> Estimate:
+    """From a built-in solver's fit. Snapshots that were solved apart end as the worst of them."""
+    if isinstance(fit.outcome, str):
+        outcome = Outcome[fit.outcome.upper()].value
+        return Estimate(fit.coef, outcome, fit.iterations, fit.losses, fit.support)
+    worst = next(
+        (w for w in ("diverged", "max_iter", "exhausted") if w in fit.outcome), "converged"
+    )
+    support = np.unique(np.concatenate(fit.support))
+    return Estimate(
+        fit.coef, Outcome[worst.upper()].value, int(fit.iterations.sum()), None, support
+    )
+
+
+def _time(solver: Solver[Any], A: Any, y: Any, s: int, options: dict[str, Any]) -> float:
     """The seconds of the call that a user would make, which shares nothing with any other."""
-    assert call.solver is not None
-    solver, defaults = call.solver, call.solver.defaults
-    options = {key: value for key, value in call.options.items() if value != defaults[key]}
-
-    def timed() -> float:
-        own = np.array(A, order="C"), np.array(y)
-        start = time.perf_counter()
-        solver(*own, s, **options)
-        return time.perf_counter() - start
-
-    return _once_warm(timed, (call.component.model_dump_json(), A.shape), warm)
+    A, y = np.array(A, order="C") if isinstance(A, np.ndarray) else A, np.array(y)
+    start = time.perf_counter()
+    solver(A, y, s, **options)
+    return time.perf_counter() - start
 
 
-def _once_warm(timed: Callable[[], float], key: Any, warm: set[Any]) -> float:
-    """`timed()`, from a call that was not the first of its kind, and that compiled nothing."""
-    if key not in warm:
+def _kind(call: Call, tile: Tile) -> Any:
+    return call.component.model_dump_json(), tile.sizes[:2]
+
+
+def _once_warm(timed: Callable[[], float], kind: Any, warm: set[Any]) -> float:
+    """`timed()`, from a call that was not the first of its `kind`, and that compiled nothing."""
+    if kind not in warm:
         timed()
-        warm.add(key)
+        warm.add(kind)
     with event.install_recorder("numba:compiler_lock") as compiled:
         seconds = timed()
     return timed() if compiled.buffer else seconds
 
 
-def _equal_norms(matrix: Matrix) -> tuple[Floats, Floats]:
-    """A with each column scaled to the root mean square of their norms, and the factors."""
-    factor = matrix.scale * np.sqrt(matrix.squared_norms.mean() or 1.0)
-    return matrix.A * factor, factor
+def _for_plugin(call: Call, matrix: DesignMatrix) -> Any:
+    """A as a plug-in asks for it. An array is a copy, which it may overwrite."""
+    if matrix.is_array or not call.operator:
+        return (matrix.equalised if call.normalize else matrix.dense).copy(order="K")
+    A, scaling = (
+        matrix.A,
+        diags_array(matrix.equalising if call.normalize else np.ones(len(matrix.norms))),
+    )
+    return A @ scaling if issparse(A) else aslinearoperator(A) @ aslinearoperator(scaling)
 
 
-def _solve_each(
+def _call_plugin(
     call: Call, tile: Tile, part: slice, caller: Caller, warm: set[Any] | None
 ) -> Solution:
-    """Call a plug-in for each problem and level."""
-    rows, seeds, d = tile.rows(part), tile.seeds.tile[part], tile.sizes.d
-    A, factor = rows.matrix.derived(_equal_norms) if call.normalize else (rows.matrix.A, 1.0)
-    shape = len(seeds), len(call.solved)
-    x, seconds, fits, errors = np.zeros((*shape, d)), np.zeros(shape), {}, {}
+    """Call it for each problem and level."""
+    (matrix, ys), seeds, levels = tile.rows(part), tile.seeds.tile[part], call.solved.tolist()
+    shape, kind = tile.x.shape[1:], complex if ys.dtype.kind == "c" else float
+    names, structure = "(d, snapshots)" if shape[1:] else "(d,)", tile.structure
+    x, seconds = (
+        np.zeros((len(seeds), len(levels), *shape), kind),
+        np.zeros((len(seeds), len(levels))),
+    )
+    outcome, iterations = np.zeros(seconds.shape, np.int8), np.full(seconds.shape, -1)
+    losses, errors, count = np.full(seconds.shape, None), {}, len(seeds)
 
     def attempt(t: int, k: int) -> float:
-        # Copies, so that the function may work in place without harm to any other trial.
-        arguments = A.copy(order="K"), rows.y[t].copy(), int(call.solved[k])
-        result = caller("solver", call.component, seeds[t], None, arguments, call.options)
+        arguments = _for_plugin(call, matrix), ys[t].copy(), levels[k]
+        result = caller(
+            "solver", call.component, seeds[t], None, arguments, call.options, structure
+        )
         if isinstance(result, Fit):
-            fits[t, k] = Outcome[result.outcome.upper()], int(result.iterations), result.losses
-            result = np.zeros(d) if result.outcome == "diverged" else result.coef
-        x[t, k] = as_array(result, "the solver's result", (d,), "(d,)")
+            outcome[t, k], iterations[t, k] = Outcome[result.outcome.upper()], result.iterations
+            losses[t, k], result = (
+                result.losses,
+                0 * x[t, k] if outcome[t, k] == _DIVERGED else result.coef,
+            )
+        x[t, k] = as_array(result, "the solver's result", shape, names, kind)
         return caller.seconds
 
-    key = None if warm is None else (call.component.model_dump_json(), A.shape)
     for t, seed in enumerate(seeds):
         try:
-            for k in range(shape[1]):
-                if warm is None:
-                    attempt(t, k)
-                else:
-                    seconds[t, k] = _once_warm(partial(attempt, t, k), key, warm)
+            for k in range(len(levels)):
+                timed = partial(attempt, t, k)
+                seconds[t, k] = (
+                    timed() if warm is None else _once_warm(timed, _kind(call, tile), warm)
+                )
         except (Exception, SystemExit) as error:
             errors[seed] = describe(error)
         except Interrupted:  # the calls that have ended are kept
-            x, seconds = x[:t], seconds[:t]
+            count = t
             break
     caller.returned(seeds[0])
-    batch = tile.batch[part][: len(x)]
-    with np.errstate(over="ignore", invalid="ignore"):
-        x *= factor / batch.matrix.scale
-    diverged = ~np.isfinite(x).all(axis=2)
-    x[diverged] = 0.0
-    path = Path.from_dense(batch, call.solved, x)
-    found, losses = path.estimates, np.full(shape, None)
-    found.iterations[:] = -1
-    for place, fit in fits.items():
-        if place[0] < len(x):
-            found.outcome[place], found.iterations[place], losses[place] = fit
-    found.outcome[diverged], path.extras["losses"] = _DIVERGED, losses
-    return Solution(path, seconds, errors)
+    if call.normalize:
+        with np.errstate(over="ignore", invalid="ignore"):
+            x *= matrix.equalising.reshape(-1, *[1] * len(shape[1:]))
+    lost = ~np.isfinite(x.reshape(*seconds.shape, -1)).all(axis=2)
+    x[lost], outcome[lost] = 0.0, _DIVERGED
+    if not (tile.is_real_vector and tile.matrix.is_array):
+        rows = zip(x[:count], outcome, iterations, losses, strict=False)
+        return Solution([list(map(Estimate, *row)) for row in rows], seconds[:count], errors)
+    batch = tile.batch[part.start : part.start + count]
+    path = Path.from_dense(batch, call.solved, x[:count] / batch.matrix.scale)
+    path.estimates.outcome[:], path.estimates.iterations[:] = outcome[:count], iterations[:count]
+    path.extras["losses"] = losses
+    return Solution(path, seconds[:count], errors)

@@ -33,6 +33,8 @@ def replay(
     if out.suffix.lower() != ".npz":
         raise InputError(f"--out must end in .npz, not {out.name!r}")
     arrays = replaying.replay(store, spec, history, **parse_where(where or []))
+    if not isinstance(arrays["A"], np.ndarray):
+        say(f"A is left out, since it is too large to form: {arrays.pop('A').shape}")
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
