@@ -1,6 +1,7 @@
 """Array types, and the check that every array from a user passes."""
 
 import ctypes
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sparsesweep.common.errors import InputError
 
 Floats = NDArray[np.float64]
+#: float64 or complex128.
+Numbers = NDArray[Any]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
@@ -21,19 +24,27 @@ def padded(size: int) -> int:
     return -(-size // WIDTH) * WIDTH
 
 
-def as_real(values: ArrayLike, name: str) -> Floats:
-    """`values` as float64, copied only if its type differs."""
+def as_numbers(values: ArrayLike, name: str) -> Numbers:
+    """`values` as float64 or complex128, copied only if its type differs."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
     if hasattr(values, "toarray"):
         raise InputError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries")
     try:
         array = np.asarray(values)
-        if array.dtype.kind != "c":
-            return array.astype(np.float64, copy=False)
+        return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from None
-    raise InputError(f"{name} is complex; only real problems are supported")
+
+
+def as_real(values: ArrayLike, name: str) -> Floats:
+    """`values` as float64, copied only if its type differs."""
+    array = as_numbers(values, name)
+    if array.dtype.kind == "c":
+        raise InputError(f"{name} is complex; only real problems are supported")
+    return array
 
 
 def require_finite(array: Floats, name: str) -> None:

@@ -1,7 +1,8 @@
 """Sparse solvers: arrays in, estimates out.
 
-A function decorated with ``@solver`` or ``@plain_solver``, in any folder here, can be imported from
-this package and named in a spec. Its module is loaded only then.
+A function decorated with ``@solver``, ``@general_solver`` or ``@plain_solver``, in any folder here,
+can be imported from this package and named in a spec.
+Its module is loaded only then.
 """
 
 import re
@@ -10,8 +11,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-_DEFINITION = re.compile(r"^@(?:plain_)?solver\(.*?^def (\w+)", re.MULTILINE | re.DOTALL)
-_OTHER_NAMES = {"Fit": "sparsesweep.solvers.results", "InputError": "sparsesweep.common.errors"}
+_DEFINITION = re.compile(r"^@(?:plain_|general_)?solver\(.*?^def (\w+)", re.MULTILINE | re.DOTALL)
+_OTHER_NAMES = {
+    "Fit": "sparsesweep.solvers.results",
+    "InputError": "sparsesweep.common.errors",
+    "Loss": "sparsesweep.solvers.losses",
+    "PartialDCT": "sparsesweep.solvers.operators",
+    "PartialFourier": "sparsesweep.solvers.operators",
+}
 
 
 @cache

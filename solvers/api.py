@@ -1,9 +1,9 @@
 """A solver, and the registry of them. One function serves sweeps and direct calls alike."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, update_wrapper, wraps
-from typing import Annotated, Any, Concatenate, Generic, ParamSpec
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from functools import cached_property, partial, update_wrapper, wraps
+from typing import TYPE_CHECKING, Annotated, Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     NonNegativeInt,
+    PositiveInt,
     ValidationError,
     create_model,
 )
@@ -22,11 +23,16 @@ from sparsesweep.common.arrays import Floats, Ints, read_only
 from sparsesweep.common.errors import InputError as InputError
 from sparsesweep.common.errors import unknown
 from sparsesweep.solvers.direct import solve_directly
+from sparsesweep.solvers.losses import LossOption
 from sparsesweep.solvers.problem import Batch, Recovery
 from sparsesweep.solvers.results import Fit, Outcome, Path
 from sparsesweep.solvers.support import mark_diverged
 
+if TYPE_CHECKING:
+    from sparsesweep.solvers.general import Algorithm
+
 P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Path])
 #: (n, d, levels, options with their defaults) -> rough seconds a problem, on a reused matrix.
 #: It sizes chunks, and may raise `InputError` to refuse a size before any work starts.
 Cost = Callable[[int, int, Ints, Mapping[str, Any]], float]
@@ -48,68 +54,187 @@ def _listed(given: Any) -> Any:
 Indices = Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_listed)]
 
 
-class Solver(Generic[P]):
-    """Wraps ``solve(batch, levels, *, options) -> Path``, where levels ascend within 0..d.
+#: What a solver may support beyond one real dense problem and the squared loss, in words.
+CAPABILITIES = {
+    "complex": "complex numbers",
+    "joint": "snapshots with one support (joint)",
+    "block": "blocks",
+    "nonnegative": "nonnegative",
+    "operator": "sparse matrices and operators",
+    "logistic": "any loss but the squared",
+}
+#: (the capabilities asked for, options) -> why a solver cannot do that, or None.
+Refusal = Callable[[Set[str], Mapping[str, Any]], str | None]
+_INSTEAD = {"joint": "set joint: false, or ", "block": "set block: 1, or "}
 
-    The options are read, with their types and bounds, from the function's own signature.
+
+def _option(name: str, kind: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+
+
+#: The options that describe the problem, by the capability that each asks for.
+_PROBLEM_OPTIONS = {
+    "block": _option("block", PositiveInt, 1),
+    "joint": _option("joint", bool, False),
+    "nonnegative": _option("nonnegative", bool, False),
+    "logistic": _option("loss", LossOption, "squared"),
+}
+
+
+def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    return dict(list(inspect.signature(function).parameters.items())[2:])
+
+
+class Solver(Generic[P]):
+    """An algorithm in its general form, its fast path for real dense problems, or both.
+
+    The general form is described in general.py. A fast path is
+    ``solve(batch, levels, *, options) -> Path``. Levels ascend within 0..d. The options are read,
+    with their types and bounds, from the signature of the function that is wrapped.
 
     Args:
         cost: See `Cost`.
+        general: The function is the general form.
+        supports: Keys of `CAPABILITIES`. They bring the options `nonnegative` and `loss`.
+        refuse: Rules out some of what `supports` allows.
         revision: Raised whenever the estimates change, so that stores can tell old results.
         needs_rows: It is never given a problem rotated into its column space.
+        needs_level: Its estimate depends on s. Otherwise it is asked only for level d.
+        needs_support: A sweep gives it the true support, as the option `support`.
         multi_output: A direct call's 2-D y is one problem.
         may_diverge: Its fits are checked against x = 0. Those of an exact method need not be.
     """
 
     def __init__(
         self,
-        solve: Callable[Concatenate[Batch, Ints, P], Path],
+        function: Callable[..., Any],
         cost: Cost,
         *,
+        general: bool = False,
+        supports: Iterable[str] = (),
+        refuse: Refusal | None = None,
         revision: int = 1,
         needs_rows: bool = False,
+        needs_level: bool = True,
+        needs_support: bool = False,
         multi_output: bool = False,
         may_diverge: bool = True,
     ) -> None:
-        update_wrapper(self, solve)
-        self.name: str = solve.__name__
-        self._solve: Callable[..., Path] = solve
-        self.cost = cost
+        update_wrapper(self, function)
+        self.name: str = function.__name__
+        self.general = function if general else None
+        self._cost, self._refuse = cost, refuse
+        self.supports = frozenset(supports)
         self.revision = revision
         self.needs_rows = needs_rows
+        self.needs_level = needs_level
+        self.needs_support = needs_support
         self.multi_output = multi_output
         self.may_diverge = may_diverge
-        keywords = list(inspect.signature(solve).parameters.values())[2:]
-        self._parameters = [keyword for keyword in keywords if keyword.name != "until"]
-        self._takes_rule = len(self._parameters) < len(keywords)
+        self._own = [option for option in _keywords(function).values() if option.name != "until"]
+        shared = [_option("normalize", bool, True)] * general + [
+            option
+            for asks, option in _PROBLEM_OPTIONS.items()
+            if asks in self.supports or asks in _INSTEAD
+        ]
+        self._parameters = list({option.name: option for option in shared + self._own}.values())
         self.defaults = {option.name: option.default for option in self._parameters}
         given = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in "Ays"]
+        if not needs_level:
+            given[2] = given[2].replace(default=None)
         self.__signature__ = inspect.Signature(given + self._parameters, return_annotation=Fit)
+        self._fast: Callable[..., Path] | None = None
+        if not general:
+            self.fast_path(function)
 
-    def __call__(self, A: ArrayLike, y: ArrayLike, s: int, *_: P.args, **options: P.kwargs) -> Fit:
+    def fast_path(self, solve: F) -> F:
+        """Decorate the fast path. It serves while each option that it lacks is at its default."""
+        self._fast, keywords = solve, _keywords(solve)
+        self._takes_rule = "until" in keywords
+        self._fast_defaults = {k: v for k, v in self.defaults.items() if k in keywords}
+        self._fixed = [(k, v) for k, v in self.defaults.items() if k not in (*keywords, "joint")]
+        return solve
+
+    def is_fast(self, options: Mapping[str, Any]) -> bool:
+        """Whether the fast path serves separate real dense problems with these options."""
+        if self._fast is None:
+            return False
+        return all(options.get(name, default) == default for name, default in self._fixed)
+
+    def algorithm(self, levels: Ints, options: Mapping[str, Any]) -> "Algorithm":
+        """The general form, for these levels and checked options."""
+        assert self.general is not None
+        return partial(self.general, levels=levels, **{p.name: options[p.name] for p in self._own})
+
+    def cost(self, n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
+        """Rough seconds for a dense problem. It refuses sizes that the options do not fit."""
+        if d % options.get("block", 1):
+            raise InputError(f"block is {options['block']}, which does not divide the {d} columns")
+        return self._cost(n, d, levels, options)
+
+    def refusal(self, traits: Set[str], options: Mapping[str, Any]) -> str | None:
+        """Why it cannot take these checked options, on a "complex" or "operator" problem."""
+        asked = set(traits)
+        for asks, option in _PROBLEM_OPTIONS.items():
+            if options.get(option.name, option.default) != option.default:
+                asked.add(asks)
+        if lacking := asked - self.supports:
+            return self._unsupported(min(lacking), asked)
+        if "complex" in asked and (real := asked & {"nonnegative", "logistic"}):
+            return f"{self.name}: {CAPABILITIES[min(real)]} is for real problems, not complex ones"
+        return self._refuse(asked, options) if self._refuse else None
+
+    def _unsupported(self, lacking: str, asked: Set[str]) -> str:
+        able = [name for name in solver_names() if asked <= find_solver(name).supports]
+        advice = f"{_INSTEAD.get(lacking, '')}use {', '.join(able) or 'a solver of your own'}"
+        return f"{self.name} does not support {CAPABILITIES[lacking]}; {advice}"
+
+    def __call__(self, A: Any, y: ArrayLike, s: int | None = None, *_: Any, **options: Any) -> Fit:
         if _:
             raise TypeError(f"{self.name} takes its options by keyword")
-        return self.path(A, y, [s], **options)[0]
+        return self.path(A, y, None if s is None else [s], **options)[0]
 
-    def path(self, A: ArrayLike, y: ArrayLike, levels: Sequence[int], **options: Any) -> list[Fit]:
+    def path(
+        self,
+        A: Any,
+        y: ArrayLike,
+        levels: Sequence[int] | None = None,
+        *,
+        column_norms: ArrayLike | None = None,
+        **options: Any,
+    ) -> list[Fit]:
         """One fit for each of `levels`, in the order given."""
-        return solve_directly(self, A, y, levels, self.checked(options))
+        return solve_directly(self, A, y, levels, column_norms, self.checked(options))
 
     def solve(self, batch: Batch, levels: Ints, **options: Any) -> Path:
         """The estimates for each problem and level. One worse than x = 0 ends as diverged."""
-        path = self._solve(batch, levels, **options)
+        if not self.is_fast(options):
+            from sparsesweep.solvers.general import general_path
+
+            options = self.defaults | options
+            if reason := self.refusal(set(), options):
+                raise InputError(reason)
+            asked = levels if self.needs_level else np.array([len(batch.matrix.scale)])
+            algorithm = self.algorithm(asked, options)
+            return general_path(algorithm, self.may_diverge, batch, levels, options)
+        path = self._solve(batch, levels, options)
         if self.may_diverge:
             mark_diverged(batch, path)
         return path
+
+    def _solve(self, batch: Batch, levels: Ints, options: Mapping[str, Any], **rule: Any) -> Path:
+        assert self._fast is not None
+        own = {name: options.get(name, default) for name, default in self._fast_defaults.items()}
+        return self._fast(batch, levels, **own, **rule)
 
     def solve_until_recovery(
         self, support: Ints, batch: Batch, levels: Ints, **options: Any
     ) -> Path:
         """A path that is good only for its supports, up to the first that holds `support`."""
-        if self._takes_rule:
+        if self.is_fast(options) and self._takes_rule:
             wanted = np.zeros(batch.corr.shape, np.bool_)
             wanted[np.arange(len(wanted))[:, None], support] = True
-            path = self._solve(batch, levels, until=Recovery(wanted), **options)
+            path = self._solve(batch, levels, options, until=Recovery(wanted))
             # It may have stopped at an estimate that turns out to have diverged.
             if not (self.may_diverge and mark_diverged(batch, path)):
                 return path
@@ -120,12 +245,17 @@ class Solver(Generic[P]):
         if not options:
             return self.defaults.copy()
         for key in options.keys() - self.defaults.keys():
+            for asks, option in _PROBLEM_OPTIONS.items():
+                if key == option.name:
+                    raise InputError(self._unsupported(asks, {asks}))
             raise InputError(f"{self.name}: {unknown('option', key, self.defaults)}")
         try:
             return dict(self._model(**options))
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
-            reasons = " or ".join(e["msg"].lower() for e in error.errors() if e["loc"][0] == key)
+            reasons = " or ".join(
+                e["msg"][0].lower() + e["msg"][1:] for e in error.errors() if e["loc"][0] == key
+            )
             raise InputError(f"{self.name}: {key} is {options[key]!r}, but {reasons}") from None
 
     @cached_property
@@ -140,11 +270,14 @@ class Solver(Generic[P]):
         return self.name
 
 
-def solver(
-    *, cost: Cost, **traits: Any
-) -> Callable[[Callable[Concatenate[Batch, Ints, P], Path]], Solver[P]]:
-    """Decorate a function as a `Solver`, which lists the `traits`. That also registers it."""
+def solver(*, cost: Cost, **traits: Any) -> Callable[[Callable[..., Path]], Solver[...]]:
+    """Decorate a function of a real dense batch as a `Solver`, which lists the `traits`."""
     return lambda solve: Solver(solve, cost, **traits)
+
+
+def general_solver(*, cost: Cost, **traits: Any) -> Callable[[Callable[..., Any]], Solver[...]]:
+    """Decorate an algorithm's general form as a `Solver`, which lists the `traits`."""
+    return lambda function: Solver(function, cost, general=True, **traits)
 
 
 def _plain_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from sparsesweep.common.arrays import Floats, Ints, as_real, padded, require_finite
+from sparsesweep.common.arrays import Floats, Ints, Numbers, as_numbers, padded, require_finite
 from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.linalg.jit import step
 from sparsesweep.solvers.problem import Batch, Matrix
-from sparsesweep.solvers.results import Estimates, Fit, Outcome, Path
+from sparsesweep.solvers.results import POWER_OF_Y, Estimates, Fit, Outcome, Path
 from sparsesweep.solvers.support import find_support
 
 if TYPE_CHECKING:
@@ -37,21 +37,58 @@ Fields = dict[str, Any]
 
 _OUTCOMES = np.array([outcome.name.lower() for outcome in Outcome], object)
 _DIVERGED = Outcome.DIVERGED.value
-#: The fields that grow with y, and by which power.
-_POWER_OF_Y = {"losses": 2, "intercept": 1, "penalty": 1}
 _NUMBERS = ("iterations", "intercept", "penalty")
 
 
 def solve_directly(
-    solver: "Solver[Any]", A: ArrayLike, y: ArrayLike, s: Sequence[int], options: dict[str, Any]
+    solver: "Solver[Any]",
+    A: Any,
+    y: ArrayLike,
+    s: Sequence[int] | None,
+    column_norms: ArrayLike | None,
+    options: dict[str, Any],
 ) -> list[Fit]:
     """The fits of `solver` at the levels `s`."""
-    A, y = _checked_arrays(A, y)
+    A, y, traits = _checked_problem(A, y, options["joint"] and not solver.multi_output)
+    if reason := solver.refusal(traits, options):
+        raise InputError(reason)
+    if column_norms is not None and not hasattr(A, "matvec"):
+        raise InputError("column_norms is only for a LinearOperator; a matrix's own are measured")
     n, d = A.shape
-    asked = _checked_levels(s, d)
-    place = {level: i for i, level in enumerate(sorted(set(asked)))}
-    levels = np.array(list(place), np.int64)
+    if s is None and solver.needs_level:
+        raise InputError(f"{solver.name} needs s, the most non-zeros that x may have")
+    asked = [d] if s is None else _checked_levels(s, d)
+    if not solver.needs_level:
+        asked = [d] * len(asked)
+    distinct = sorted(set(asked))
+    levels = np.array(distinct, np.int64)
     seconds = solver.cost(n, d, levels, options)
+    if (
+        traits
+        or (options["joint"] and y.ndim > 1 and solver.general)
+        or not solver.is_fast(options)
+    ):
+        from sparsesweep.solvers.general import general_fits
+        from sparsesweep.solvers.operators import Operator, checked_matrix
+
+        operator = Operator(checked_matrix(A), column_norms, normalize=options["normalize"])
+        algorithm = solver.algorithm(levels, options)
+        fits = general_fits(algorithm, solver.may_diverge, operator, y, options)
+    else:
+        fits = _dense_fits(solver, A, y, levels, seconds, options)
+    place = dict(zip(distinct, fits, strict=True))
+    return [place[level] for level in asked]
+
+
+def _dense_fits(
+    solver: "Solver[Any]",
+    A: Floats,
+    y: Floats,
+    levels: Ints,
+    seconds: float,
+    options: dict[str, Any],
+) -> list[Fit]:
+    d = A.shape[1]
     matrix, column_unit = _safe_matrix(A, options.get("normalize", True))
     targets, energy, unit = _safe_targets(y)
     m, joint = len(targets), solver.multi_output and y.ndim == 2
@@ -68,19 +105,27 @@ def solve_directly(
     pieces = _map(solve, [slice(t, t + size) for t in range(0, m, size)], m * seconds)
     if unit is not None or column_unit is not None:
         _restore_scale(coef, unit, column_unit)
-    return [_fit(coef, pieces, place[level], y.ndim == 1, joint) for level in asked]
+    return [_fit(coef, pieces, level, y.ndim == 1, joint) for level in range(len(levels))]
 
 
-def _checked_arrays(A: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
-    """A and y as float64, with shapes that agree."""
-    A, y = as_real(A, "A"), as_real(y, "y")
-    if A.ndim != 2 or not A.size:
+def _checked_problem(A: Any, y: ArrayLike, joint: bool) -> tuple[Any, Numbers, set[str]]:
+    """A and y, with shapes that agree, and the problem's traits."""
+    traits = set()
+    if hasattr(A, "matvec") or hasattr(A, "tocsc"):
+        traits.add("operator")
+    else:
+        A = as_numbers(A, "A")
+    y = as_numbers(y, "y")
+    if len(A.shape) != 2 or 0 in A.shape:
         raise InputError(f"A has shape {A.shape}; it must be 2-D, with a row and a column at least")
-    if y.ndim not in (1, 2) or not y.size:
-        raise InputError(f"y has shape {y.shape}; it must be (n,) or (n, m), and not empty")
-    if len(y) != len(A):
+    if not (1 <= y.ndim <= 2 + joint and y.size):
+        shapes = "(n, snapshots) or (n, snapshots, m)" if joint else "(n,) or (n, m)"
+        raise InputError(f"y has shape {y.shape}; it must be {shapes}, and not empty")
+    if len(y) != A.shape[0]:
         raise InputError(f"A has shape {A.shape} and y has shape {y.shape}; their rows must match")
-    return A, y
+    if "c" in (np.dtype(A.dtype).kind, y.dtype.kind):
+        traits.add("complex")
+    return A, y, traits
 
 
 def _checked_levels(levels: Iterable[int], d: int) -> list[int]:
@@ -164,9 +209,9 @@ def _gather(batch: Batch, path: Path, coef: Floats) -> Fields:
         "iterations": found.iterations.T,
     }
     for name, rows in path.extras.items():
-        if batch.unit is not None and name in _POWER_OF_Y:
+        if batch.unit is not None and name in POWER_OF_Y:
             with np.errstate(over="ignore"):
-                pairs = zip(rows, batch.unit ** _POWER_OF_Y[name], strict=True)
+                pairs = zip(rows, batch.unit ** POWER_OF_Y[name], strict=True)
                 rows = [[value * factor for value in row] for row, factor in pairs]
         fields[name] = rows.T if isinstance(rows, np.ndarray) else list(zip(*rows, strict=True))
     return fields

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Floats, Ints, padded
+from sparsesweep.common.arrays import Floats, Ints, Numbers, padded
 
 if TYPE_CHECKING:
     from sparsesweep.solvers.problem import Batch
@@ -21,12 +21,17 @@ class Outcome(IntEnum):
     DIVERGED = 2
     EXHAUSTED = 3  #: no useful column was left
     IMPOSSIBLE = 4  #: the level exceeds d at this grid point; set by sweeps, not by solvers
+    SEPARABLE = 5  #: the loss falls for ever as x grows, so the fit was stopped at a finite x
 
 
 #: On unit-norm columns, what an iteration leaves behind is under this share of the largest entry.
 RESIDUE = 1e-6
 #: The same for a solver that ends in an exact solve, and so leaves only rounding errors.
 ROUNDING_RESIDUE = 1e-10
+#: A loss within this share of that of x = 0 is no worse.
+SAME_LOSS = 1e-10
+#: The fields of a `Fit` that grow with y, and by which power.
+POWER_OF_Y = {"losses": 2, "intercept": 1, "penalty": 1}
 
 
 class Estimates(NamedTuple):
@@ -99,13 +104,13 @@ class Fit:
     """An estimate of x in ``y ≈ A x``.
 
     For a 2-D y, `coef` has a column for each problem and the other fields an item for each.
-    The targets of a multi-output problem share all fields but `coef` and `intercept`.
+    Snapshots, and a multi-output problem's targets, share all fields but `coef` and `intercept`.
     A fit that diverged has NaN coefficients and an empty support.
     """
 
-    coef: Floats  #: (d,) or (d, m), in the scale of the A given
+    coef: Numbers  #: y's shape with d for n, in the scale of the A given
     support: Any  #: column indices: in order of selection for greedy solvers, else ascending
-    outcome: Any  #: "converged", "max_iter", "diverged" or "exhausted"
+    outcome: Any  #: "converged", "max_iter", "diverged", "exhausted" or "separable"
     iterations: Any
     losses: Any = None  #: ‖Ax − y‖² after each iteration, if ``history=True`` was asked for
     scores: Any = None  #: each pick's score (``fastcan``)

@@ -7,10 +7,8 @@ from sparsesweep.solvers.linalg.columns import Columns, mix
 from sparsesweep.solvers.linalg.jit import inlined, step
 from sparsesweep.solvers.linalg.vectors import dot
 from sparsesweep.solvers.problem import Batch
-from sparsesweep.solvers.results import Estimates, Outcome, Path
+from sparsesweep.solvers.results import SAME_LOSS, Estimates, Outcome, Path
 
-#: A loss within this share of ‖y‖² is no worse than that of x = 0.
-SAME_LOSS = 1e-10
 _DIVERGED = Outcome.DIVERGED.value
 
 

@@ -7,15 +7,16 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.api import Indices, solver
+from sparsesweep.solvers.greedy.dense import greedy_path, select, stop_loss
 from sparsesweep.solvers.greedy.dictionary import Dictionary, centring_error, correlate_all, moments
 from sparsesweep.solvers.greedy.kernel import Selection
-from sparsesweep.solvers.greedy.omp import Norm, greedy_cost, greedy_path, select, stop_loss
+from sparsesweep.solvers.greedy.omp import Norm, greedy_cost
 from sparsesweep.solvers.linalg.jit import step
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Estimates, Path
 
 
-@solver(cost=greedy_cost, needs_rows=True, multi_output=True, may_diverge=False)
+@solver(cost=greedy_cost, supports={"joint"}, needs_rows=True, multi_output=True, may_diverge=False)
 def fastcan(
     batch: Batch,
     levels: Ints,

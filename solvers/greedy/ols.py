@@ -2,8 +2,9 @@
 
 from sparsesweep.common.arrays import Ints
 from sparsesweep.solvers.api import Indices, solver
+from sparsesweep.solvers.greedy.dense import greedy_path, select, stop_loss
 from sparsesweep.solvers.greedy.dictionary import Dictionary
-from sparsesweep.solvers.greedy.omp import Norm, greedy_cost, greedy_path, select, stop_loss
+from sparsesweep.solvers.greedy.omp import Norm, greedy_cost
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
 

@@ -110,8 +110,6 @@ def test_s_above_the_rank(name, n):
         (np.diag([1, -np.inf]), np.ones(2), 1, "A holds inf"),
         (np.eye(2), [1, np.nan], 1, "y holds NaN"),
         (np.eye(2), [np.inf, 1], 1, "y holds inf"),
-        (np.eye(2) * 1j, np.ones(2), 1, "A is complex"),
-        (np.eye(2), [1j, 1], 1, "y is complex"),
     ],
 )
 def test_bad_input_is_named(name, A, y, s, cause):

@@ -49,7 +49,7 @@ def test_each_right_hand_side_has_its_own_scale():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: omp(scipy.sparse.eye_array(2), [1, 1], 1), "toarray"),
+        (lambda: fastcan(scipy.sparse.eye_array(2), [1, 1], 1), "support sparse.*use .*omp"),
         (lambda: omp(np.ma.masked_equal(np.eye(2), 0), [1, 1], 1), "masked"),
         (lambda: omp([["a"]], [1], 1), "not an array of numbers"),
         (lambda: omp([[1, 2], [3]], [1, 1], 1), "not an array of numbers"),

@@ -1,0 +1,76 @@
+"""What it means for x to be sparse: which entries go together, and which signs they may have."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsesweep.common.arrays import Floats, Ints, Numbers
+
+
+def squares(values: Numbers) -> Floats:
+    """The squared norm over the last two axes, which hold one problem's snapshots."""
+    flat = values.reshape(*values.shape[:-2], -1)
+    total: Floats = np.vecdot(flat, flat).real
+    return total
+
+
+@dataclass(frozen=True)
+class Structure:
+    """x is (..., snapshots, d), real or complex. A group is an aligned block, in all snapshots."""
+
+    block: int = 1
+    nonnegative: bool = False
+
+    def feasible(self, x: Numbers) -> Numbers:
+        """The nearest x of the allowed signs; x itself if any sign is."""
+        return np.maximum(x, 0.0) if self.nonnegative else x
+
+    def sizes(self, x: Numbers) -> Floats:
+        """(..., groups) The squared norm of each group's feasible part."""
+        x = self.feasible(x)
+        sizes = np.square(x.real)
+        if x.dtype.kind == "c":
+            sizes += np.square(x.imag)
+        sizes = sizes[..., 0, :] if x.shape[-2] == 1 else sizes.sum(axis=-2)
+        return self.grouped(sizes)
+
+    def grouped(self, values: Floats) -> Floats:
+        """(..., groups) The sum of `values` (..., d) over each block."""
+        if self.block == 1:
+            return values
+        return values.reshape(*values.shape[:-1], -1, self.block) @ np.ones(self.block)
+
+    def entries(self, groups: Ints) -> Ints:
+        """The columns that make up `groups`, along the last axis."""
+        if self.block == 1:
+            return groups
+        columns = groups[..., None] * self.block + np.arange(self.block)
+        return columns.reshape(*groups.shape[:-1], groups.shape[-1] * self.block)
+
+    def largest(self, x: Numbers, s: int) -> Ints:
+        """The columns, ascending, of one x's largest non-zero groups: s of them at most.
+
+        Of equal groups, the first are taken.
+        """
+        sizes = self.sizes(x)
+        count = min(s // self.block, len(sizes))
+        least = np.partition(sizes, -count)[-count] if count else np.inf
+        groups = np.flatnonzero(sizes >= least if least > 0 else sizes > 0)
+        if len(groups) > count:
+            groups = np.sort(groups[np.argsort(-sizes[groups], kind="stable")[:count]])
+        return self.entries(groups)
+
+    def restricted(self, x: Numbers, support: Ints) -> Numbers:
+        """The feasible part of x on the columns `support`, and 0 elsewhere."""
+        kept = np.zeros(x.shape, x.dtype)
+        kept[..., support] = self.feasible(x[..., support])
+        return kept
+
+    def shrunk(self, x: Numbers, by: Floats | float) -> Numbers:
+        """Soft thresholding: the feasible part, with each group's norm lowered `by` (...,)."""
+        norms = np.sqrt(self.sizes(x))
+        factor = np.maximum(norms - np.asarray(by)[..., None], 0.0)
+        factor /= np.maximum(norms, np.finfo(np.float64).tiny, out=norms)
+        if self.block > 1:
+            factor = np.repeat(factor, self.block, axis=-1)
+        return self.feasible(x) * factor[..., None, :]
