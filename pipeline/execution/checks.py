@@ -157,11 +157,13 @@ def difference(
     if differs:
         require_repeatable_problem(experiment, request.point, request.seeds[0], watch)
     is_final = strict and differs.keys() - experiment.grid.metrics.keys()
-    for jitter in range(1, _JITTERS + 1):
+    for jitter in range(_JITTERS + 1):
         if is_final or not any(variables[name].solved for name in differs):
             break
         (shaken,) = run_trials(experiment, [request], watch, jitter=jitter)
         flips = _differing(experiment.grid, request.solver, now.arrays, shaken.arrays)
+        if flips and not jitter:  # it is random by itself, which is no matter of rounding
+            break
         differs = _steady(experiment.grid, differs, flips)
     for name, places in differs.items():
         was, is_now = (arrays[name][places][0] for arrays in (stored, now.arrays))

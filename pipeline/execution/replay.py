@@ -13,9 +13,9 @@ from sparsesweep.pipeline.execution.runner import one_blas_thread
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.plain import Trial
 from sparsesweep.pipeline.model.grid import Sizes
+from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request
-from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.pipeline.problems.setting import row_norms
 from sparsesweep.pipeline.spec.spec import SpecLike, load_spec
 from sparsesweep.pipeline.store.folder import Location
@@ -67,7 +67,8 @@ def replay(
     problem = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in problem.items()}
     levels = np.array(chosen.s.values)
     if not isinstance(stored.grid.levels, list):
-        sizes = Sizes(*problem["A"].shape, _sparsity(experiment, point, problem["x"]))
+        n, d = problem["A"].shape
+        sizes = Sizes(n, d, _sparsity(experiment, point, problem["x"]))
         levels = np.array(levels_at(stored.grid.levels, numbers_at(point, sizes))[0])
     solver = np.array(labels, str).reshape([-1] * chosen.solver.ndim)
     trials = [each.get(s) for each in found for s in levels.ravel().tolist()]
@@ -75,8 +76,8 @@ def replay(
     estimates = np.array([trial.estimate if trial else blank for trial in trials])
     problem["estimates"] = estimates.reshape(*shape, *blank.shape)
     if history:
-        kept = [() if not t or t.found.losses is None else t.found.losses for t in trials]
-        losses = np.array(list(itertools.zip_longest(*kept, fillvalue=np.nan)))
+        histories = [() if not t or t.found.losses is None else t.found.losses for t in trials]
+        losses = np.array(list(itertools.zip_longest(*histories, fillvalue=np.nan)))
         problem["losses"] = losses.T.reshape(*shape, len(losses))
     return problem | {"solver": solver, "s": levels}
 

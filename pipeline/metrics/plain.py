@@ -96,19 +96,25 @@ class Trial:
 
     @cached
     def error(self) -> NDArray[Any]:
-        return self.estimate - self.x
+        return np.asarray(self.estimate - self.x)
 
-    @cached
-    def fitted(self) -> NDArray[Any]:
-        """Ax̂."""
-        return np.asarray(self.A @ self.estimate)
+    def times(self, x: NDArray[Any]) -> NDArray[Any]:
+        """Ax, whatever the form of A."""
+        matrix = self._tile.rows(slice(self._position, self._position + 1)).matrix
+        return np.asarray(matrix.times(x[None])[0])
+
+    @property
+    def validation(self) -> tuple[Any, NDArray[Any]]:
+        """The validation rows, and their responses."""
+        (matrix, y), _ = self._tile.validation
+        return matrix.A, read_only(y[self._position])
 
     def population_risk(self) -> float:
         return float(quadratic_form(self._tile.at.band, self.error[None])[0])
 
     def validation_error(self) -> float:
         (matrix, y), _ = self._tile.validation
-        fitted, y = matrix.A @ self.estimate, y[self._position]
+        fitted, y = matrix.times(self.estimate[None])[0], y[self._position]
         if self._tile.at.response.binary:  # a prediction of 0 is a guess
             return float(np.mean(1 - np.sign(fitted * y)) / 2)
         return float(np.mean(np.abs(fitted - y) ** 2))

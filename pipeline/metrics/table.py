@@ -164,7 +164,7 @@ _stored(
     "train_loss",
     "‖Ax̂ − y‖²/n",
     r"$\|A\hat{x} - y\|^2 / n$",
-    lambda trial: _mean_square(trial.fitted - trial.y),
+    lambda trial: _mean_square(trial.times(trial.estimate) - trial.y),
     worst="response_power",
     **_SQUARE,
 )
@@ -172,7 +172,7 @@ _stored(
     "prediction_error",
     "‖A(x̂ − x̄)‖²/n",
     r"$\|A(\hat{x} - \bar{x})\|^2 / n$",
-    lambda trial: _mean_square(trial.A @ trial.error),
+    lambda trial: _mean_square(trial.times(trial.error)),
     worst="signal_power",
     **_SQUARE,
 )
@@ -211,7 +211,7 @@ _stored(
     "logistic_loss",
     "the mean of log(1 + exp(−y·aᵀx̂)), for binary y",
     "logistic loss",
-    lambda trial: np.logaddexp(0, -trial.y * trial.fitted).mean(),
+    lambda trial: np.logaddexp(0, -trial.y * trial.times(trial.estimate)).mean(),
     worst=math.log(2),
 )
 _stored(

@@ -96,7 +96,7 @@ class RotatedTile(Tile):
         return Batch.of(matrix.for_kernels, y)[part.start - first : part.stop - first]
 
     def _complete(self, Q: Floats, run: slice) -> Floats:
-        inside = self.y[run]
+        inside: Floats = self.y[run]
         if not self.outside[run].any():
             return inside @ Q.T
         # y = Q·inside + c·(w − QQᵀw), where c gives the second part its drawn norm.

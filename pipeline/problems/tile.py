@@ -16,7 +16,7 @@ from sparsesweep.pipeline.plugins.calling import as_finite, as_matrix, blaming
 from sparsesweep.pipeline.problems.covariance import quadratic_form
 from sparsesweep.pipeline.problems.setting import Seeds, Setting, row_norms
 from sparsesweep.pipeline.problems.streams import Stream, tile_length
-from sparsesweep.solvers.operators import column_norms, dense
+from sparsesweep.solvers.operators import Operator, column_norms, dense
 from sparsesweep.solvers.problem import Batch, Matrix
 
 LONGEST_TILE = 128
@@ -69,7 +69,11 @@ class DesignMatrix:
         """Ax for each x in a stack."""
         if self.is_array and signals.ndim == 2:
             return np.asarray(signals @ self.A.T)
-        return np.array([self.A @ x for x in signals])
+        return np.moveaxis(self._operator.forward(np.moveaxis(signals, 1, -1)), -1, 1)
+
+    @cached
+    def _operator(self) -> Operator:
+        return Operator(self.A, norms=1.0)
 
 
 class Rows(NamedTuple):

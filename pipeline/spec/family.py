@@ -92,7 +92,8 @@ def read_problems(keys: FamilyKeys, numbers: dict[str, Any], reader: EntryReader
         if read_axis("d", axes.given.pop("d", d), PARAMETERS["d"]) != [d]:
             raise InputError(f"d must be left out: the matrix has {d} columns")
     plain = {key: getattr(keys, key) for key in Family.model_fields.keys() - {"parts", "matrix"}}
-    family = Family(parts=parts, matrix=file, **plain | {"field": _field(keys, parts, matrix)})
+    plain["field"] = _field(keys, parts, matrix)
+    family = Family(parts=parts, matrix=file, **plain)
     return Problems(family, axes.of(family), axes.listed, matrix)
 
 

@@ -17,7 +17,8 @@ from sparsesweep.pipeline.trial.solving import Call, levels_at, numbers_at, plan
 MAX_MATRIX_ENTRIES = 2**31
 #: Without a matrix, a trial holds about this many vectors.
 _VECTORS = 8
-_MATRICES_KEPT = 4
+#: A few fixed matrices are kept, but only one that has more entries than this.
+_MATRICES_KEPT, _LARGE_ENTRIES = 4, 2**23
 #: What is assumed of a `problem` plug-in's sizes, for planning, until it has been called.
 _USUAL_SIZES = Sizes(1000, 1000, 10)
 
@@ -64,9 +65,10 @@ class Experiment:
         key = at.matrix_key, is_rotated(at)
         with self._lock:
             if key not in self._sources:
-                self._sources[key] = tile_source(at, seed)
-                if len(self._sources) > _MATRICES_KEPT:
+                is_large = self.matrix_entries(at.point) > _LARGE_ENTRIES
+                while len(self._sources) >= (1 if is_large else _MATRICES_KEPT):
                     self._sources.popitem(last=False)
+                self._sources[key] = tile_source(at, seed)
             return self._sources[key]
 
     def sizes(self, point: Point) -> Sizes:
@@ -89,7 +91,7 @@ class Experiment:
         if self._is_operator(at):
             calls = (self.call(point, label) for label in self.grid.solvers)
             if all(call.takes_operator(is_complex=at.is_complex) for call in calls):
-                return _VECTORS * (n + d) * point.get("snapshots", 1)
+                return _VECTORS * (n + d) * int(point.get("snapshots", 1))
         return (d if is_rotated(at) and at.design.factored else n) * d * (1 + at.is_complex)
 
     def _is_operator(self, at: Setting) -> bool:

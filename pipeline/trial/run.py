@@ -120,6 +120,7 @@ def _run_group(
                 work.run(tile)
                 start, clock = clock, time.perf_counter()
                 work.trials.seconds += clock - start
+            del tile  # before the next matrix is drawn
 
 
 class _Work:

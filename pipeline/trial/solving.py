@@ -166,7 +166,8 @@ def _estimate(fit: Fit) -> Estimate:
         outcome = Outcome[fit.outcome.upper()].value
         return Estimate(fit.coef, outcome, fit.iterations, fit.losses, fit.support)
     worst = next(
-        (w for w in ("diverged", "max_iter", "exhausted") if w in fit.outcome), "converged"
+        (w for w in ("diverged", "max_iter", "separable", "exhausted") if w in fit.outcome),
+        "converged",
     )
     support = np.unique(np.concatenate(fit.support))
     return Estimate(

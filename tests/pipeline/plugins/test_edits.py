@@ -223,3 +223,10 @@ def test_a_slow_plugin_is_called_once():
         experiment(solvers=[{"label": "mine", "call": counting}]), samples, None, 0
     )
     assert len(calls) == 1
+
+
+def test_a_solver_that_has_become_random_is_not_taken_for_rounding():
+    def noisy(A, y, s):
+        return A.T @ y + np.random.default_rng().random(A.shape[1])
+
+    assert verdict(noisy, stored_by(lambda A, y, s: A.T @ y))

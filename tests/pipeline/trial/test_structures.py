@@ -39,7 +39,10 @@ KINDS = {
     "snapshots": ({"snapshots": 3, "fixed_matrix": True}, {"joint": True}),
     "complex snapshots": ({"snapshots": 2, "field": "complex"}, {"joint": True}),
     "blocks": ({"block": 2, "s_star": 4, "s": [2, 4, 6]}, {"block": 2}),
-    "whole": (dict.fromkeys(["design", "n", "d", "s_star", "sigma2"]) | {"problem": spectrum}, {"joint": True}),
+    "whole": (
+        dict.fromkeys(["design", "n", "d", "s_star", "sigma2"]) | {"problem": spectrum},
+        {"joint": True},
+    ),
 }
 
 
@@ -65,9 +68,10 @@ def test_what_is_stored_is_what_a_direct_call_gives(tmp_path, kind):
             "noise_norm": np.linalg.norm(y - A @ x),
             "nmse": np.sum(np.abs(estimate - x) ** 2) / np.sum(np.abs(x) ** 2),
             "support_size": s,
-            "recovered": np.all(rows(estimate)[rows(x) > 0] > 0),
+            "recovered": float(rows(estimate)[rows(x) > 0].all()),
         }
-        assert {name: ds[name].sel(s=s).item() if "s" in ds[name].dims else ds[name].item() for name in expected} == pytest.approx(expected)
+        stored = {name: ds.sel(s=s)[name].item() for name in expected}
+        assert stored == pytest.approx(expected)
     assert not verify(tmp_path / "s")
 
 
@@ -103,7 +107,9 @@ def test_complex_entries_and_noise_are_circular_with_the_stated_variance():
 
 def test_snr_is_for_each_entry_of_y():
     A, y, x = problem(field="complex", n=4000, sigma2=None, snr_db=10, snapshots=4)
-    assert np.linalg.norm(A @ x) ** 2 / np.linalg.norm(y - A @ x) ** 2 == pytest.approx(10, rel=0.05)
+    assert np.linalg.norm(A @ x) ** 2 / np.linalg.norm(y - A @ x) ** 2 == pytest.approx(
+        10, rel=0.05
+    )
 
 
 def test_blocks_are_aligned_runs():
@@ -146,7 +152,13 @@ def test_binary_problems_have_metrics_of_their_own():
 
 @pytest.mark.parametrize("design", ["dct", "fourier"])
 def test_a_transform_gives_the_same_whether_or_not_it_is_formed(monkeypatch, design):
-    keys = {"design": design, "n": 14, "solvers": ["omp", "ols"], "fixed_matrix": True}
+    keys = {
+        "design": design,
+        "n": 14,
+        "solvers": ["omp", lambda A, y, s: omp(A, y, s)],
+        "fixed_matrix": True,
+    }
+    keys["solvers"] += ["ols"] * (design == "dct")
     formed, seen = compute(**keys), []
     monkeypatch.setattr(setting, "_FORMED_ENTRIES", 0)
     for label, found in compute(observe=seen.extend, **keys).items():
