@@ -13,7 +13,7 @@ import json
 import math
 import struct
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import google_crc32c
@@ -89,10 +89,14 @@ class Chunks:
             manifest.tile_shape
         )  #: the rows of a tile, with seeds running fastest
 
+    @cached_property
+    def _statuses(self) -> set[str]:
+        return {*self.folder.names("status")}
+
     def listed(self) -> set[Index]:
         """The tiles that have a status."""
         counts = self.manifest.tile_counts
-        found = (named_index(name, len(counts)) for name in self.folder.names("status"))
+        found = (named_index(name, len(counts)) for name in self._statuses)
         # A run that is going on may have extended the store past this manifest.
         return {index for index in found if index and all(map(int.__lt__, index, counts))}
 
@@ -116,11 +120,12 @@ class Chunks:
         Damage raises an error. Given a list of `faults`, it is noted there instead, and the trials
         that it touches are pending.
         """
-        manifest = self.manifest
+        manifest, key = self.manifest, self.manifest.key("status", index)
+        data = self.folder.read(key)
+        if data is None and (expected or key.removeprefix("status/") in self._statuses):
+            data = self.folder.read(key, expected=True)
         try:
-            rows = self._status(
-                index, self.folder.read(manifest.key("status", index), expected=expected)
-            )
+            rows = self._status(index, data)
         except DamageError as error:
             note(error, faults)
             rows = Rows.pending(self.size, manifest.measured)

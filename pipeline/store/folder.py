@@ -193,8 +193,8 @@ class Folder:
             return []
 
     def make_folders(self, prefixes: Iterable[str]) -> None:
-        for path in (Path(self.root, prefix) for prefix in prefixes):
-            _patiently(lambda: path.mkdir(parents=True, exist_ok=True))  # noqa: B023
+        for prefix in prefixes:
+            _make_folder(Path(self.root, prefix))
 
     def require_writable(self) -> None:
         """Refuse a place where no store can be written safely."""
@@ -208,6 +208,13 @@ class Folder:
         inodes = _patiently(lambda: os.statvfs(path)) if hasattr(os, "statvfs") else None
         files = inodes.f_favail if inodes and inodes.f_files else float("inf")
         return Footprint(_patiently(lambda: shutil.disk_usage(path)).free, files)
+
+
+def _make_folder(path: Path) -> None:
+    if not _patiently(path.is_dir):
+        _make_folder(path.parent)
+        with contextlib.suppress(FileExistsError):
+            _patiently(path.mkdir)
 
 
 def _link(draft: str, final: str) -> bool:

@@ -86,7 +86,6 @@ class Snapshot:
     ) -> Rows:
         """A tile, as `Chunks.read` gives it."""
         entries = [self.entries[key] or self._entry(key) for key in self.in_journal.get(index, ())]
-        expected = expected or index in vars(self).get("listed", ())
         rows = self.chunks.read(index, names, look=look, expected=expected, faults=self.faults)
         for entry in filter(None, entries):
             rows.merge(entry.rows, *entry.tiles[index])

@@ -4,6 +4,8 @@ import json
 import time
 
 import pytest
+from faults.children import wait_until
+from faults.invented import fill
 
 from sparsesweep.pipeline.store import claim as claims
 from sparsesweep.pipeline.store.claim import CLAIMS, claim, holders, require_claim
@@ -69,4 +71,27 @@ def test_a_url_with_credentials_is_refused_without_repeating_them(url):
 @pytest.mark.parametrize("url", ["nosuch://bucket/a", "simplecache::memory://a"])
 def test_a_url_that_cannot_hold_a_store_is_refused(url):
     with pytest.raises(InputError, match=r"cannot open|chained"):
-        open_folder(url)
+        open_folder(url).read("zarr.json")
+
+
+def test_a_url_whose_writes_are_not_atomic_is_refused_before_any_connection(monkeypatch):
+    monkeypatch.delattr("fsspec.core.url_to_fs")
+    with pytest.raises(InputError, match="sftp://, where a file may be left half written"):
+        fill("sftp://127.0.0.1/sweep.zarr")
+
+
+def test_a_folder_named_like_the_home_folder_is_not_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert str(open_folder("./~/x")) == str(tmp_path / "~/x")
+    assert str(open_folder("~/x")) == str(tmp_path / "home/x")
+
+
+def test_what_workers_read_never_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "RENEWAL", 0.001)
+    with claim(open_folder(tmp_path)) as key:
+        (heartbeat,) = (tmp_path / claims.HEARTBEATS).iterdir()
+        before, beat = (tmp_path / key).stat(), heartbeat.read_bytes()
+        wait_until(lambda: heartbeat.read_bytes() != beat)
+        after = (tmp_path / key).stat()
+    assert (before.st_ino, before.st_mtime_ns) == (after.st_ino, after.st_mtime_ns)

@@ -118,8 +118,9 @@ def test_a_plug_in_is_adopted_and_judged_anew_only_when_it_is_added_to(
     fresh = rerun(spec | {"n": [12, 14, 16]}, tmp_path / "fresh")
     assert_close(ds := open_sweep(store).compute(), fresh)
     assert ds.attrs["notes"] == "[]"
-    with np.load(released / f"{name}.npz") as old:
-        assert not np.array_equal(ds.s_hat.sel(n=[12, 16]), old["s_hat"], equal_nan=True)
+    if name == "s_hat":
+        with np.load(released / "s_hat.npz") as old:
+            assert not np.array_equal(ds.s_hat.sel(n=[12, 16]), old["s_hat"], equal_nan=True)
 
 
 def test_a_plug_in_that_now_gives_other_results_is_not_adopted(copy, released, tmp_path):

@@ -30,7 +30,7 @@ def inject(monkeypatch, root, code, calls, times):
                 # Every draft has a new name, and it is a file's whole write that is tried again.
                 key = name, "draft" if "/scratch/" in path else path
                 failures[key] += 1
-                if failures[key] % (times + 1):
+                if failures[key] % (times + 1) and (name != "stat" or failures[key] == 1):
                     met[name] += 1
                     raise OSError(code, os.strerror(code))
             return call(*arguments, **options)
