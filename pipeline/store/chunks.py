@@ -230,8 +230,9 @@ class Chunks:
             if (mask := held.tobytes()) not in stamps:
                 stamps[mask] = pack(header, [np.packbits(held[None], axis=1)])
             files.append(file(name, values, stamps[mask]))
-        ids = [manifest.variable_ids[name] for name in rows.held]
-        masks = np.packbits(np.array([*rows.held.values()], bool).reshape(-1, self.size), axis=1)
+        ids = [manifest.variable_ids[name] for name in sorted(rows.held)]
+        masks = np.array([rows.held[name] for name in sorted(rows.held)], bool)
+        masks = np.packbits(masks.reshape(-1, self.size), axis=1)
         stamp = pack(header | {"variables": ids, "errors": [*rows.errors.items()]}, [masks])
         return dict([*files, file("status", rows.status, stamp)])
 

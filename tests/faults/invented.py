@@ -22,7 +22,9 @@ SPEC |= {"s": [1, 2], "solvers": ["omp"], "metrics": ["s_hat", "support_size"]}
 
 def value(name, solver, n, sigma2, seed, era=0):
     """A number that tells one variable of one trial from any other. `era` tells two histories."""
-    return zlib.crc32(f"{name} {solver}".encode()) % 97 + n * 100 + 1e5 * sigma2 + seed * 10**5 + era
+    return (
+        zlib.crc32(f"{name} {solver}".encode()) % 97 + n * 100 + 1e5 * sigma2 + seed * 10**5 + era
+    )
 
 
 def invent(grid, request, era=0, failing=(), pending=()):

@@ -76,7 +76,7 @@ def test_a_plug_ins_recovery_is_missing_where_its_support_is_too_large(released)
     assert known.sel(solver="omp").all()
     assert not known.sel(solver="wide", s=3).any()
     xr.testing.assert_equal(ds.top_positives, ds.true_positives.where(known))
-    xr.testing.assert_equal(ds.recovered.notnull(), known)
+    xr.testing.assert_equal(ds.recovered.notnull(), known, check_dim_order=False)
 
 
 @pytest.mark.parametrize("name", ["plain", "few_metrics", "matrix"])

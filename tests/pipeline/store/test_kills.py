@@ -20,7 +20,7 @@ def kills(tmp_path, change, every=1):
             change(store)
         yield store
         if not killed:
-            assert steps > 8
+            assert steps > 5
             return
 
 

@@ -27,7 +27,9 @@ def journal(store):
 def cut(rng, missing):
     """Requests with scattered seeds, some of them twice and some left out, in any order."""
     requests = [
-        request._replace(seeds=sorted(rng.sample(request.seeds, rng.randint(1, len(request.seeds)))))
+        request._replace(
+            seeds=sorted(rng.sample(request.seeds, rng.randint(1, len(request.seeds))))
+        )
         for request in missing
         for _ in range(2)
     ]
