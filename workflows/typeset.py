@@ -26,7 +26,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "*": "{*}",
 }
 #: An underscore within a word is plain text in Markdown.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$#!:@]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$#@]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])")
 
 
 class Markup(NamedTuple):
@@ -44,8 +44,8 @@ def typeset(results: list[xr.Dataset], markup: Markup) -> str:
     if sum(result["count"].size for result in results) > MOST_CELLS:
         raise InputError(f"a typeset table has at most {MOST_CELLS:,} cells; use --where")
     # A metric of the whole trial has no levels, and is repeated in the row of each.
-    widest = max(results, key=lambda result: result["count"].ndim)
-    dims = sorted(map(str, widest["count"].dims), key=lambda dim: dim != "solver")
+    widest = max(results, key=lambda result: analysed.centre(result).ndim)
+    dims = sorted(map(str, analysed.centre(widest).dims), key=lambda dim: dim != "solver")
     keys = [dim for dim in dims if widest.sizes[dim] > 1 or dim == "quantile"]
     keys = keys or ["solver"] * ("solver" in widest.coords)
     grid = analysed.rows(widest)
@@ -53,8 +53,8 @@ def typeset(results: list[xr.Dataset], markup: Markup) -> str:
     for result in results:
         own = [key for key in keys if key in result.coords]
         frame = grid[own].merge(analysed.rows(result), how="left") if own else analysed.rows(result)
-        for heading, cells in _columns(result, frame):
-            table[heading] = [markup.numbers(cell) if cell else "--" for cell in cells]
+        for title, cells in _columns(result, frame):
+            table[title] = [markup.numbers(cell) if cell else "--" for cell in cells]
     across = table["solver"].unique().tolist() if "solver" in keys else []
     heading = [markup.text(str(name)) for name in table]
     if table.shape[1] == len(keys) + 1 > 2 and 1 < len(across) <= _MOST_SOLVERS_ACROSS:
@@ -82,47 +82,44 @@ def _meaning(result: xr.Dataset) -> str:
 
 
 def _columns(result: xr.Dataset, frame: pd.DataFrame) -> Iterator[tuple[str, list[str]]]:
-    name, values = analysed.title(result), frame[analysed.centre(result).name]
-    if analysed.has_standard_errors(result):
-        yield name, list(map(_with_error, values, frame["sem"]))
-    else:
-        yield name, list(map(_with_interval, values, frame["ci_low"], frame["ci_high"]))
+    name, centre = analysed.title(result), str(analysed.centre(result).name)
+    beside = ["sem"] if analysed.has_standard_errors(result) else ["ci_low", "ci_high"]
+    yield name, _cells(frame[[centre, *beside]])
     for share in ("first_wins", "second_wins", "first_lower", "second_lower"):
         if share in frame:
-            columns = (frame[share + end] for end in ("", "_low", "_high"))
-            yield f"{name}, {share.replace('_', ' ')}", list(map(_with_interval, *columns))
+            numbers = frame[[share, f"{share}_low", f"{share}_high"]]
+            yield f"{name}, {share.replace('_', ' ')}", _cells(numbers)
 
 
-def _with_error(value: float, error: float) -> str:
-    if not (math.isfinite(value) and error > 1e-9 * abs(value)):
-        return "" if math.isnan(value) else f"{value:.4g}"
-    numbers, power = _rounded([value, error], error)
-    return f"({' ± '.join(numbers)}){power}" if power else " ± ".join(numbers)
+def _cells(numbers: pd.DataFrame) -> list[str]:
+    """Each row is a value, and then its standard error or the ends of its interval."""
+    value, *rest = (column for _, column in numbers.items())
+    spread = rest[0] if len(rest) == 1 else (rest[1] - rest[0]) / 2
+    spread = spread.where((spread > 1e-9 * value.abs()) & (spread < math.inf))
+    # Cells of about the same precision get the same number of digits.
+    if spread.notna().any():
+        usual = spread.median()
+        spread = spread.mask(spread.between(usual / 5, usual * 10), usual)
+    return list(map(_cell, numbers.to_numpy(float).tolist(), spread.fillna(value.abs() / 10)))
 
 
-def _with_interval(value: float, low: float, high: float) -> str:
-    if math.isnan(value):
+def _cell(numbers: list[float], spread: float) -> str:
+    """`numbers` to about the second digit of `spread`. Very large or small ones share a power."""
+    if math.isnan(numbers[0]):
         return ""
-    if math.isnan(high - low):
-        return f"{value:.4g}"
-    gaps = [gap for gap in (value - low, high - value) if 0 < gap < math.inf]
-    numbers, power = _rounded([value, low, high], 2 * max(gaps, default=abs(value) / 100))
-    text = "{} [{}, {}]".format(*numbers)
-    return f"({text}){power}" if power else text
-
-
-def _rounded(numbers: list[float], spread: float) -> tuple[list[str], str]:
-    """`numbers` to the second digit of `spread`, and the power of ten that they share, if any."""
+    numbers = numbers[:1] if any(map(math.isnan, numbers)) else numbers
     largest = max((abs(number) for number in numbers if math.isfinite(number)), default=0) or 1
     power = 0 if 1e-3 <= largest < 1e5 else math.floor(math.log10(largest))
     spread = spread if 0 < spread < math.inf else largest
-    # The second digit is dropped where it would say little, from 0.035 up to 0.1 for example.
+    # From a leading 3.5 up, the second digit would say little.
     decimals = min(9, max(0, power - math.floor(math.log10(spread / 3.5))))
-    return [f"{number / 10**power:z.{decimals}f}" for number in numbers], f"e{power}" * bool(power)
+    pattern = ("{}", "{} ± {}", "{} [{}, {}]")[len(numbers) - 1]
+    text = pattern.format(*(f"{number / 10**power:z.{decimals}f}" for number in numbers))
+    return text if not power else f"({text})e{power}" if numbers[1:] else f"{text}e{power}"
 
 
 def _latex_numbers(cell: str) -> str:
-    cell = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", cell)
+    cell = re.sub(r"e(-?\d+)", r" \\times 10^{\1}", cell)
     return "$" + cell.replace("±", r"\pm").replace("inf", r"\infty").replace(" [", r"\ [") + "$"
 
 

@@ -1,4 +1,4 @@
-"""Questions put to a store of ten million paths."""
+"""Questions put to a store of ten million paths, and to ones of many grid points."""
 
 import tempfile
 from collections.abc import Iterator
@@ -22,6 +22,16 @@ SPEC = {
     "s": {"start": 1, "stop": 20},
     "solvers": ["omp"],
     "metrics": ["s_hat", "recovered", "prediction_error"],
+}
+#: 10⁴ points of a phase diagram.
+WIDE = {
+    "design": "gaussian",
+    "d": 20,
+    "delta": {"start": 0.5, "stop": 0.995, "step": 0.005},
+    "rho": {"start": 0.1, "stop": 0.595, "step": 0.005},
+    "seeds": 5,
+    "s": "s_star",
+    "solvers": ["omp"],
 }
 QUESTIONS = {
     "every mean": ["prediction_error"],
@@ -60,7 +70,25 @@ def rows_for(store: Path) -> Iterator[Row]:
         yield Row(f"peak memory of `query`, {name}", peak, "MB", 1000)
 
 
+def wide_rows(folder: Path) -> Iterator[Row]:
+    store = folder / "wide.zarr"
+    run(WIDE, store, progress=False)
+    for target, *arguments in [
+        (2.8, "query", store, "success"),
+        (2.8, "plot", store, "success", "--out", folder / "wide.png"),
+        (8.4, "report", store, "--out", folder / "wide.html"),
+    ]:
+        took = min(command(*arguments)[0] for _ in range(2))
+        yield Row(f"`{arguments[0]}`, 10⁴ points", took, "s", target)
+    store = folder / "wider.zarr"
+    run(WIDE | {"sigma2": [k / 100 for k in range(10)]}, store, progress=False)
+    took, peak = command("query", store, "l2_error")
+    yield Row("`query`, 10⁵ points", took, "s", 15)
+    yield Row("peak memory of `query`, 10⁵ points", peak, "MB", 500)
+
+
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         run(SPEC, Path(folder, "sweep.zarr"), progress=False)
         yield from rows_for(Path(folder, "sweep.zarr"))
+        yield from wide_rows(Path(folder))

@@ -11,7 +11,8 @@ from sparsesweep.pipeline.analysis.observations import Observations, answered
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers.results import Outcome
 
-_PIECE = 50_000  #: values that stay in the cache, and need no fresh pages of memory
+_PIECE = 32_000  #: values that stay in the cache, and need no fresh pages of memory
+_ROW = 1000
 
 
 class Moments(NamedTuple):
@@ -85,25 +86,32 @@ def _of_chunk(
     )
 
 
-def _shape(values: Block, valid: Block, size: Block) -> tuple[Block, Block, Block, Block, Block]:
+def _shape(values: Block, valid: Block, size: Block) -> tuple[Block, ...]:
     """The mean, squares, cubes, least and most. NaN and infinity are meant to reach the mean."""
     whole = valid.all()
     mean = np.einsum("i...->...", values if whole else np.where(valid, values, 0))
     mean = mean / np.maximum(size, 1)
-    squares, cubes, least, most = np.zeros_like(mean), np.zeros_like(mean), mean, mean
-    step = max(1, _PIECE // max(1, mean.size))
+    # NumPy is quickest on long rows, so where there are few points, several seeds share a row.
+    abreast = min(len(values), -(-_ROW // mean.size))
+    step, centre = abreast * max(1, _PIECE // (abreast * mean.size)), np.tile(mean.ravel(), abreast)
+    squares, cubes, least, most = np.zeros_like(centre), np.zeros_like(centre), centre, centre
     for start in range(0, len(values), step):
+        # The mean stands in for a trial with no value, since it changes none of the four.
         piece = values[start : start + step]
         piece = piece if whole else np.where(valid[start : start + step], piece, mean)
-        # NumPy is quickest along the last axis, so the longer side goes there.
-        piece = np.moveaxis(piece, 0, -1)
-        piece = np.ascontiguousarray(piece) if step > mean.size else piece
-        least, most = np.fmin(least, piece.min(axis=-1)), np.fmax(most, piece.max(axis=-1))
-        deviation = piece - mean[..., None]
+        if spare := -piece.size % centre.size:
+            piece = np.append(piece, centre[:spare])
+        piece = piece.reshape(-1, centre.size)
+        least, most = np.fmin(least, piece.min(axis=0)), np.fmax(most, piece.max(axis=0))
+        deviation = piece - centre
         square = deviation * deviation
-        squares += square.sum(axis=-1)
-        cubes += np.einsum("...i,...i->...", square, deviation)
-    return mean, squares, cubes, np.where(size, least, np.nan), np.where(size, most, np.nan)
+        squares += square.sum(axis=0)
+        cubes += np.einsum("ij,ij->j", square, deviation)
+    squares, cubes, least, most = (
+        array.reshape(abreast, *mean.shape) for array in (squares, cubes, least, most)
+    )
+    ends = (np.where(size, end, np.nan) for end in (least.min(axis=0), most.max(axis=0)))
+    return mean, squares.sum(axis=0), cubes.sum(axis=0), *ends
 
 
 def _merge(chunks: Block) -> Block:

@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -138,7 +138,7 @@ def asked(result: xr.Dataset) -> xr.DataArray:
     return sum((result[n] for n in ("unfinished", "skipped") if n in result), result["count"]) > 0
 
 
-def for_the_eye(result: xr.Dataset, keep: Iterable[str] = ()) -> xr.Dataset:
+def for_the_eye(result: xr.Dataset, keep: Container[object] = ()) -> xr.Dataset:
     """`result` without the fixed parameters, apart from `keep`, or tallies of nothing."""
     fixed = [name for name, coord in result.coords.items() if not coord.ndim and name not in keep]
     empty = [name for name in TALLIES if name in result and not result[name].any()]
@@ -151,8 +151,9 @@ def rows(ds: xr.Dataset, kept: xr.DataArray | None = None) -> pd.DataFrame:
         return rows(ds, asked(ds).broadcast_like(ds))
     ds = in_spec_order(ds.assign({"": kept}))
     dims = sorted(kept.dims, key=lambda dim: dim != "solver")
-    mask, sizes = ds[""].transpose(*dims).values, {dim: ds.sizes[dim] for dim in dims}
+    kept = ds[""]
+    mask = kept.transpose(*dims).values
     order = sorted([*dims, *ds.coords], key=lambda name: name != "solver")
     names = dict.fromkeys([*order, *filter(None, ds.data_vars)])
-    columns = {name: ds[name].variable.set_dims(sizes).values[mask] for name in names}
+    columns = {name: ds[name].broadcast_like(kept).transpose(*dims).values[mask] for name in names}
     return pd.DataFrame(columns, copy=False)

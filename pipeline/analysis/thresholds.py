@@ -102,8 +102,8 @@ def _crossings(
     candidate = upward & ~np.logical_or.accumulate(least > 0, axis=-1)[..., :-1]
     step = np.where(candidate, evidence, np.inf).argmin(axis=-1, keepdims=True)
 
-    mirrored = (array[..., ::-1] for array in (-x, -most, -least, count))
-    ends = -_end(*mirrored, len(grid) - 2 - step), _end(x, least, most, count, step)
+    mirrored = [array[..., ::-1] for array in (-x, -most, -least, count)] + [len(grid) - 2 - step]
+    ends = -_end(*mirrored), _end(x, least, most, count, step)
     crosses = upward.any(axis=-1) & ~no_data
     places = [
         np.where(crosses, np.where(np.isfinite(at) & logarithmic, np.exp(at), at), np.nan)

@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from synthetic import sweep
 
+from sparsesweep.pipeline import difference, quantiles, summarize
 from sparsesweep.workflows.output import Format, print_table
+from sparsesweep.workflows.typeset import MARKUPS, typeset
 
 
 @pytest.fixture
@@ -78,3 +81,51 @@ def test_a_narrow_encoding_does_not_cut_the_table(tmp_path):
         env=os.environ | {"PYTHONIOENCODING": "ascii"},
     )
     assert [line.split(b",")[1] for line in said.split()] == [b"name", rb"\u03bc", b"b"]
+
+
+ODD = r"[a]_|&%\input{x}<b>"
+PAPER = sweep(
+    {"solver": [ODD, "omp"], "snr": [10, 2.5], "seed": [0, 1]},
+    l2_error=[[[1.1, 1.4], [2e-7, 4e-7]], [[3.0, 3.4], [np.inf, 1]]],
+    success=[0, 1],
+).assign_attrs(solver_order=json.dumps(["omp", ODD]))
+
+
+def cells(text, separator):
+    lines = [line for line in text.splitlines() if separator in line and "---" not in line]
+    return [
+        [cell.strip() for cell in line.strip("| ").removesuffix("\\\\").split(separator)]
+        for line in lines
+    ]
+
+
+def test_latex_has_solvers_across_in_the_specs_order_and_digits_to_match_the_error():
+    text = typeset([summarize(PAPER, "l2_error")], MARKUPS["latex"])
+    assert cells(text, " & ") == [
+        [
+            "snr",
+            "omp",
+            r"{[}a]\_\textbar{}\&\%\textbackslash{}input\{x\}\textless{}b\textgreater{}",
+        ],
+        ["10", r"$3.20 \pm 0.20$", r"$1.25 \pm 0.15$"],
+        ["2.5", r"$\infty$", r"$(3.0 \pm 1.0) \times 10^{-7}$"],
+    ]
+    assert "standard error" in text
+
+
+def test_markdown_has_a_column_for_each_metric():
+    results = [summarize(PAPER.sel(snr=10), metric) for metric in ("success", "l2_error")]
+    assert cells(typeset(results, MARKUPS["markdown"]), " | ") == [
+        ["solver", "success", "l2_error"],
+        ["omp", "0.5 [0.1, 0.9]", "3.20 ± 0.20"],
+        [r"\[a\]\_\|\&%\\input{x}\<b\>", "0.5 [0.1, 0.9]", "1.25 ± 0.15"],
+    ]
+
+
+def test_quantiles_and_differences_are_typeset_with_their_intervals():
+    ds, markdown = PAPER.sel(snr=10), MARKUPS["markdown"]
+    ranked = cells(typeset([quantiles(ds, "l2_error", [0.5, 1])], markdown), " | ")
+    assert [row[:2] for row in ranked[1:]] == [["0.5", "3.00 [0.00, ∞]"], ["1", "3.40 [3.40, ∞]"]]
+    text = typeset([difference(ds, "l2_error", "omp", ODD)], markdown)
+    assert cells(text, " | ")[1][2:] == ["0.00 [0.00, 0.66]", "1.00 [0.34, 1.00]"]
+    assert "approximate" in text

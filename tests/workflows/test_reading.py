@@ -93,6 +93,32 @@ def test_quantiles_differences_and_thresholds_are_reachable(store):
     assert (never["threshold"], never["crossing"][:12]) == (None, "outside grid")
 
 
+def test_several_metrics_share_one_table(store):
+    found = rows(store, "s_hat", "l2_error", "--where=n!=8:16", "--where=s=3", "--db")
+    assert [(row["metric"], row["s"]) for row in found] == [("s_hat", None)] * 2 + [
+        ("l2_error (dB)", 3)
+    ] * 2
+    errors = open_sweep(store).l2_error.sel(n=60, s=3, solver=found[2]["solver"])
+    assert found[2]["mean"] == pytest.approx(20 * np.log10(errors.values.mean()))
+
+
+def test_tuning_by_the_true_error_gives_each_trials_least(store):
+    (found,) = rows(store, "l2_error", "--tune=l2_error", "--where=n=16", "--where=solver=omp")
+    errors = open_sweep(store).l2_error.sel(n=16, solver="omp").values
+    assert found["mean"] == pytest.approx(errors.min(axis=1).mean())
+
+
+def test_single_trials_show_where_one_solver_failed_and_another_did_not(troubled):
+    where, ds = ["--where=n=60", "--where=s=3"], open_sweep(troubled).sel(n=60, s=3)
+    listed = rows(troubled, "recovered", "--trials", *where, "--where=solver!=omp")
+    raised = np.flatnonzero(ds.status.sel(solver=HOSTILE) == 3).tolist()
+    assert [row["seed"] for row in listed if row["status"] == "failed"] == raised != []
+    apart = rows(troubled, "recovered", "--trials", *where, "--difference", HOSTILE, "omp")
+    hits = ds.recovered.values
+    assert [row["seed"] for row in apart] == np.flatnonzero(hits[0] != hits[1]).tolist()
+    assert {row["recovered[omp]"] for row in apart} == {1}
+
+
 def test_the_tolerance_for_success_is_chosen_when_asking(store):
     assert {row["mean"] for row in rows(store, "success", "--success-tol", "1e9")} == {1}
 
@@ -123,7 +149,7 @@ def test_failed_trials_are_shown_and_labels_stay_text(troubled):
     failed = int((open_sweep(troubled).status == 3).sum())
     table = list(csv.DictReader(io.StringIO(call("query", troubled, "s_hat", "--format=csv"))))
     assert sum(int(row["failed"]) for row in table) == failed > 0
-    assert table[0]["solver"] == "'" + HOSTILE
+    assert {row["solver"] for row in table} == {"omp", "'" + HOSTILE}
     assert "failed" in call("query", troubled, "s_hat").splitlines()[0]
 
 
@@ -180,6 +206,7 @@ def test_the_report_escapes_users_text_and_names_nothing_outside(page):
     assert "<script" not in html
     assert "<img src=x" not in html
     assert "is too big" in html
+    assert html.index("<img") < html.index('id="summary"') < html.index("<table")
     assert {url[:5] for url in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:"}
 
 

@@ -92,7 +92,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
     gap = difference(early, "train_loss", "accelerated", "plain")
     yield Finding(
         "It converges faster.",
-        f"After 100 iterations: {_shares(gap)}",
+        f"{_shares(gap)}, after 100 iterations",
         judge(gap.first_wins_low > 0.5, gap.first_wins_high < 0.5),
     )
     seeds = range(min(REPLAYS, sweep.ds.sizes["seed"]))
@@ -109,9 +109,10 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
 
 def _shares(gap: xr.Dataset) -> str:
     wins = side(gap, "first_wins")
-    ends = [wins.sel(s=level) for level in (wins["mean"].idxmax(), wins["mean"].idxmin())]
-    listed = " to ".join(f"{interval(end, digits=2)} at s = {end.s.item()}" for end in ends)
-    return f"The share of seeds on which its error is lower runs from {listed}"
+    levels = dict.fromkeys(x.item() for x in (wins["mean"].idxmin(), wins["mean"].idxmax()))
+    least, *most = (f"{interval(wins.sel(s=s), digits=2)} at s = {s:g}" for s in levels)
+    span = f"runs from {least} to {most[0]}" if most else f"is at least {least}"
+    return f"The share of seeds on which its error is lower {span}"
 
 
 ACCELERATION = Study(

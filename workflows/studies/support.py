@@ -59,7 +59,8 @@ def draw(sweeps: Sweeps) -> Figure:
     for ax, letter in zip(axes, "abcd", strict=True):
         ax.set_title(f"({letter})", loc="left")
         ax.legend(fontsize=8, handlelength=1.5, labelspacing=0.3)
-    marks.add_footnote(figure, [found.recovery, found.linf])
+    key = "Bands: 95% intervals; in (c), ± one standard error of the mean."
+    marks.add_footnote(figure, [found.recovery], [key], spread=None)
     return figure
 
 

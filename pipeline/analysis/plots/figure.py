@@ -115,7 +115,8 @@ def plot(
         legend = _heat_maps(figure, panels, result, layout, label, log)
     else:
         few = not layout.hue or result.sizes[layout.hue] <= _MOST_BANDS
-        spread = ("band" if few else "bars") if bands else None
+        smooth = few and result[layout.x].dtype.kind in "iuf"
+        spread = ("band" if smooth else "bars") if bands else None
         legend = _curves(figure, panels, result, layout, spread)
         _label_curves(panels, result, layout, label, log)
     # Theory belongs on a map of a probability, and beside curves of thresholds.
@@ -137,12 +138,12 @@ def _with_fastest(
         raise InputError("the map of the fastest needs a metric such as success, and a probability")
     if "seconds" not in ds:
         raise InputError("this sweep holds no run times; add seconds to its metrics")
-    times = quantiles(ds, "seconds")
+    times = in_spec_order(quantiles(ds, "seconds"))
     for name in filter(None, axes):
         times = as_axis(times, name)
     result = result if "solver" in result.dims else result.expand_dims("solver")
-    cost = xr.where(result["mean"] >= probability, times["value"], np.inf).fillna(np.inf)  # type: ignore[no-untyped-call]
-    cost = cost.sel(solver=result["solver"]).drop_vars("quantile")
+    cost = times["value"].drop_vars("quantile").broadcast_like(result["mean"])
+    cost = cost.where(result["mean"] >= probability).fillna(np.inf)
     return result.assign(fastest=cost.argmin("solver").where(cost.min("solver") < np.inf))
 
 
@@ -223,7 +224,7 @@ def _heat_maps(
         floor = values[values > 1e-10 * high].min(initial=high / 10)
         norm = SymLogNorm(floor, vmin=0, vmax=high) if low < floor else LogNorm(low, high)
     for ax, part in panels:
-        if (odd := ~np.isfinite(centre(part)) & (part["count"] > 0)).any():
+        if (odd := (part["count"] > 0) & ~np.isfinite(centre(part))).any():
             grey = ListedColormap(["0.8"])
             marks.draw_heat_map(ax, odd.where(odd), layout.x, layout.y, cmap=grey)
         mesh = marks.draw_heat_map(ax, centre(part), layout.x, layout.y, norm=norm, cmap="viridis")
@@ -254,7 +255,8 @@ def _theory(panels: Panels, spec: Mapping[str, Any], layout: Layout, vertical: s
     for ax, part in panels:
         limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
         for label, (x, y) in transition_curves(spec, part, layout.x, vertical).items():
-            dashes = style.DASHES[[*legend, label].index(label) % len(style.DASHES)]
+            # On a map it is dashed, so that the measured line shows through.
+            dashes = style.series_style([*legend, label].index(label) + bool(layout.y))["linestyle"]
             (legend[label],) = ax.plot(x, y, linestyle=dashes, **look)
             if not layout.y:  # make room for the stretch that lies beside the measured curves
                 beside = np.append(y[x == x.clip(*limits["xlim"])], limits["ylim"])

@@ -19,7 +19,7 @@ from sparsesweep.pipeline.analysis.results import centre, count_note, has_standa
 
 #: How uncertainty is drawn. Bars stay clear where many bands would overlap.
 Spread = Literal["band", "bars"] | None
-_MARKERS_A_CURVE = 14
+_MARKERS_A_CURVE = 20
 _WIDE_CELL = 0.13  #: if every cell of a heat map has this share of an axis, each gets a tick
 #: A light line with a dark rim shows on any colour of a heat map.
 RIMMED: list[Any] = [withStroke(linewidth=2.4, foreground="black")]
@@ -53,7 +53,7 @@ def draw_curve(
         ax.plot(x, _finite(values), "o", color=colour, markerfacecolor="none", markersize=4)
     for edge, end in enumerate((-np.inf, np.inf)):
         if (beyond := x[values == end]).size:
-            place = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+            place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
             ax.plot(beyond, np.full(len(beyond), edge), "x", color=colour, **place)
     return line
 

@@ -25,7 +25,7 @@ COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#332288", "#777777"),
 )
-MARKERS = "osD^vPX<>h"
+MARKERS = "osD^vPX<>*"
 DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)))
 #: The solvers that ask for each colour. The second colour is left for the user's own.
 _USUAL = {
@@ -107,7 +107,7 @@ def panels(
     """A figure of `count` panels, in rows of `columns`: one column of a page wide, or else two."""
     columns = columns or count
     rows, width = -(-count // columns), width or (COLUMN if columns == 1 else PAGE)
-    figure = PaperFigure(figsize=(width, rows * max(1.5, 0.62 * width / columns + 0.3) + 0.1))
+    figure = PaperFigure(figsize=(width, rows * (0.5 * width / columns + 0.75) + 0.1))
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for spare in axes[count:]:
         spare.remove()

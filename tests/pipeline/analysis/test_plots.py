@@ -1,9 +1,11 @@
 import io
+import json
 
 import matplotlib as mpl
 import numpy as np
 import pytest
-from matplotlib.collections import QuadMesh
+import xarray as xr
+from matplotlib.collections import PolyCollection, QuadMesh
 from matplotlib.contour import ContourSet
 from synthetic import sweep
 
@@ -102,3 +104,97 @@ def test_a_sweep_that_has_not_started_can_be_drawn(options):
 def test_impossible_pictures_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         plot(errors(n=[1, 2], seed=[0, 1]), "l2_error", **options)
+
+
+def legend(figure):
+    (box,) = figure.legends
+    return {text.get_text(): mark for text, mark in zip(box.texts, box.legend_handles, strict=True)}
+
+
+def look(line):
+    return line.get_color(), line.get_marker(), line.get_linestyle()
+
+
+def test_solvers_keep_the_specs_order_and_their_looks():
+    ds = errors(solver=["htp", "iht", "mine", "niht", "omp"], seed=[0, 1], s=[1, 2])
+    order = ["omp", "niht", "mine", "iht", "htp"]
+    figure = plot(ds.assign_attrs(solver_order=json.dumps(order)), "l2_error")
+    looks = dict(zip(order, map(look, figure.axes[0].lines), strict=True))
+    assert {label: look(line) for label, line in legend(figure).items()} == looks
+    assert (
+        len({colour for colour, *_ in looks.values()}) == len({x[1:] for x in looks.values()}) == 5
+    )
+    assert not any(isinstance(mark, PolyCollection) for mark in figure.axes[0].collections)
+    # Part of the sweep, and another sweep that lists two of them in another order.
+    part = ds.sel(solver=["iht", "mine"]).assign_attrs(solver_order=json.dumps(order))
+    for other in (part, ds.sel(solver=["mine", "omp"])):
+        found = legend(plot(other, "l2_error"))
+        assert all(look(line) == looks[label] for label, line in found.items())
+
+
+def test_bands_and_the_footnote_can_be_left_out_of_a_column_wide_figure():
+    figure = plot(errors(seed=[0, 1], s=[1, 2]), "l2_error", bands=False, footnote=False)
+    assert (footnote(figure), list(figure.axes[0].collections)) == ("", [])
+    assert figure.get_figwidth() == 3.4
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_the_users_variable_is_drawn_against_an_axis_of_names():
+    ds = errors(signal=["flat", "gaussian"], seed=range(3))
+    (ax,) = plot(ds.assign({"$x{": 2 * ds.l2_error}), "$x{").axes
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["flat", "gaussian"]
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), 2 * ds.l2_error.mean("seed"))
+    assert drawn(ax.figure)
+
+
+def test_a_swept_option_goes_across_in_decibels_and_a_solver_without_it_stays_level():
+    labels = [f"a(k={k}, rule={rule})" for k in (1, 2) for rule in "xy"] + ["b"]
+    ds = sweep({"solver": labels, "seed": [0, 1]}, l2_error=[[1], [10], [0.1], [100], [10]])
+    ds = ds.assign_coords(k=("solver", [1, 1, 2, 2, np.nan]), rule=("solver", [*"xyxy", ""]))
+    ds.attrs["solver_entries"] = json.dumps({label: label[0] for label in labels})
+    figure = plot(ds, "l2_error", x="k", db=True)
+    assert list(legend(figure)) == ["a(rule=x)", "a(rule=y)", "b"]
+    found = [line.get_ydata() for line in figure.axes[0].lines]
+    np.testing.assert_allclose(found, [[0, -20], [20, 40], [20, 20]])
+
+
+PLANE = {"solver": ["a", "b"], "delta": [0.2, 0.5, 0.8], "rho": [0.1, 0.3, 0.5], "seed": range(4)}
+PHASE = sweep(PLANE, success=np.array([[1, 0, 0], [1, 1, 0]])[:, None, :, None])
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ("design: gaussian", [0.3857]),
+        ("field: complex", [0.4579]),
+        ("{block: 4, solvers: [{label: a, block: 1}]}", [0.3857, 0.5102]),
+        ("{signal: flat, solvers: [{name: b, nonnegative: true}]}", [0.3857, 0.5582]),
+        ("{signal: gaussian, solvers: [{name: b, nonnegative: true}]}", [0.3857]),
+        ("snapshots: 8", []),
+        ("response: logistic", []),
+    ],
+)
+def test_transitions_share_a_panel_with_the_theory_that_fits(spec, expected):
+    (ax,) = plot(PHASE.assign_attrs(spec=spec), "success", threshold="rho").axes
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines[:2]], [[0.2] * 3, [0.4] * 3])
+    found = [np.interp(0.5, *line.get_data()) for line in ax.lines[2:]]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_the_heat_map_shows_the_theory_and_leaves_blank_what_was_not_asked():
+    ds = PHASE.assign(status=PHASE.status.where(PHASE.rho < 0.5, 4)).assign_attrs(spec="d: 10")
+    figure = plot(ds, "success")
+    (curve,), mesh = figure.axes[0].lines, figure.axes[0].collections[0]
+    assert np.interp(0.5, *curve.get_data()) == pytest.approx(0.3857, abs=1e-4)
+    assert mesh.get_array().mask[:, 0].tolist() == [False, False, True]
+    assert "unfinished" not in footnote(figure)
+
+
+def test_the_fastest_solver_is_chosen_among_those_that_succeed():
+    ds = PHASE.assign(seconds=0 * PHASE.success + xr.DataArray([1, 2], dims="solver"))
+    figure = plot(ds.assign_attrs(solver_order='["b", "a"]'), "success", fastest=True)
+    mesh, names = figure.axes[0].collections[0], legend(figure)
+    assert mesh.get_array()[:, 0].tolist() == [1, 0, None]
+    assert mesh.to_rgba(1) == names["a"].get_facecolor() != names["b"].get_facecolor()
+    with pytest.raises(InputError, match="add seconds"):
+        plot(PHASE, "success", fastest=True)

@@ -21,7 +21,8 @@ def test_moments_match_scipy_on_the_finished_trials_however_they_are_cut(seed_ch
     status = rng.choice(5, (2, 2, 41), p=[0.1, 0.7, 0.1, 0, 0.1]).astype(np.int8)
     ds = sweep(GRID, seed_chunk=seed_chunk, l2_error=errors, status=status, outcome=0)
     whole = summarize(ds.compute(), "l2_error")
-    monkeypatch.setattr("sparsesweep.pipeline.analysis.moments._PIECE", 12)
+    monkeypatch.setattr("sparsesweep.pipeline.analysis.moments._PIECE", 30)
+    monkeypatch.setattr("sparsesweep.pipeline.analysis.moments._ROW", 14)
     result = summarize(ds, "l2_error")
     xr.testing.assert_allclose(result, whole, rtol=1e-12)
     for i, j, level in np.ndindex(2, 2, 3):
