@@ -14,26 +14,42 @@ LAYERS = ["common", "solvers", "pipeline", "workflows"]
 SWEEP_LIBRARIES = ("dask", "distributed", "xarray", "zarr")
 
 
-def imports(folder):
-    for file in (ROOT / folder).rglob("*.py"):
+#: Each may import only those before it.
+ORDER = ["common", "solvers"]
+ORDER += [
+    f"pipeline.{name}"
+    for name in (
+        *("model", "io", "plugins", "problems", "metrics", "trial", "spec", "store"),
+        *("analysis", "diagnostics", "cluster", "execution", "api"),
+    )
+]
+ORDER += ["workflows"]
+
+
+def imports(layer):
+    path = ROOT / layer.replace(".", "/")
+    for file in path.rglob("*.py") if path.is_dir() else [path.with_suffix(".py")]:
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 base = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 yield from ((file.name, base + alias.name) for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    ("folder", "banned"),
-    [
-        ("solvers", ("sparsesweep.pipeline", "sparsesweep.workflows", *SWEEP_LIBRARIES)),
-        ("pipeline", ("sparsesweep.workflows",)),
-        ("pipeline/analysis", ("sparsesweep.pipeline.run", "sparsesweep.pipeline.sweeping")),
-    ],
-)
-def test_imports_point_one_way(folder, banned):
-    found = list(imports(folder))
-    assert found
-    assert [(file, name) for file, name in found if name.startswith(banned)] == []
+@pytest.mark.parametrize("layer", ORDER[:-1])
+def test_imports_point_one_way(layer):
+    allowed = tuple(f"sparsesweep.{name}." for name in ORDER[: ORDER.index(layer) + 1])
+    ours = [(file, name) for file, name in imports(layer) if name.startswith("sparsesweep.")]
+    assert ours
+    assert [(file, name) for file, name in ours if not f"{name}.".startswith(allowed)] == []
+
+
+def test_every_part_of_the_pipeline_has_its_layer():
+    found = {path.stem for path in (ROOT / "pipeline").iterdir() if path.stem[0] != "_"}
+    assert {f"pipeline.{name}" for name in found - {"py"}} <= {*ORDER}
+
+
+def test_the_solvers_know_nothing_of_sweeps():
+    assert [each for each in imports("solvers") if each[1].startswith(SWEEP_LIBRARIES)] == []
 
 
 def test_help_imports_nothing_heavy():

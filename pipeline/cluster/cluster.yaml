@@ -10,7 +10,7 @@ local:
   # num_workers: 4               # default: one for each core
 
 # Worker processes on this machine (distributed.LocalCluster), reachable on loopback only.
-# Use it for a plug-in that holds Python's global lock, or that may crash.
+# Use it for Dask's dashboard, or to try a sweep on Dask's distributed scheduler.
 processes:
   kind: processes
   # n_workers: 4                 # default: one for each core
