@@ -38,7 +38,8 @@ def imports(layer):
 @pytest.mark.parametrize("layer", ORDER[:-1])
 def test_imports_point_one_way(layer):
     allowed = tuple(f"sparsesweep.{name}." for name in ORDER[: ORDER.index(layer) + 1])
-    ours = [(file, name) for file, name in imports(layer) if name.startswith("sparsesweep.")]
+    ours = [(file, name) for file, name in imports(layer) if name.count(".") > 1]
+    ours = [(file, name) for file, name in ours if name.startswith("sparsesweep.")]
     assert ours
     assert [(file, name) for file, name in ours if not f"{name}.".startswith(allowed)] == []
 

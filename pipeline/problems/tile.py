@@ -211,6 +211,11 @@ class WholeProblem(Tile):
         self.at, self.seeds = at, Seeds(range(seed, seed + 1), (seed,))
         self.support = self.nonzero = np.flatnonzero(row_norms(self.x[0]))[None]
         self.sizes, clean = Sizes(n, d, self.support.size), self.matrix.times(self.x)
+        for name, size in self.sizes._asdict().items():
+            if at.point.get(name, size) != size:
+                with blaming("problem", at.parts["problem"]):
+                    option = f"its option {name} is {at.point[name]}"
+                    raise InputError(f"{option}, but its {name} is {size}; rename the option")
         self.signal_power = squared_norms(clean) / self.observations
         self.noise, self.outside = self.y - clean, np.zeros(1)
         self.variance = self.noise_energy / self.observations

@@ -33,6 +33,8 @@ NUMERIC = PARAMETERS | {
     for name, parameter in kind.parameters.items()
 }
 RESERVED = {*PARAMETERS, *METRICS, *BUILT_IN, "solver", "seed", "s"}
+#: A whole problem has none of these parts, so its options may have their names.
+_FREE = {*PARAMETERS, *BUILT_IN} - {"problem", *STRUCTURE}
 #: The parameters whose axes come before those of each role.
 _BEFORE = {"design": ("n", "d"), "signal": ("s_star", *STRUCTURE), "noise": ("sigma2",)}
 _LOWER = BeforeValidator(lambda given: str(given).lower())
@@ -151,7 +153,7 @@ class _Axes:
         if entry.plugin:
             if role not in ARGUMENTS:
                 raise InputError(f"{role} cannot be a plug-in; write a design or a problem")
-            for key in options.keys() & RESERVED:
+            for key in options.keys() & RESERVED - (_FREE if role == "problem" else set()):
                 raise InputError(f"{role}: the name {key!r} is taken; call the option otherwise")
             entry.plugin.check_call(ARGUMENTS[role], options, STRUCTURE)
             parameters = {key: None for key in sorted(options) if _is_numeric(options[key])}
@@ -163,7 +165,7 @@ class _Axes:
         for name, parameter in parameters.items():
             if not (name.isascii() and name.isidentifier()) or name.startswith("_"):
                 raise InputError(f"{role}: the option {name!r} needs a plain name, to be an axis")
-            if not alone and is_number(options.get(name)):
+            if not alone and is_number(options.get(name)) and name not in PARAMETERS:
                 (options[name],) = _values(name, options[name], parameter)
             else:
                 self._add(name, options.pop(name, self.given.get(name, ...)), parameter)

@@ -155,7 +155,7 @@ def _metrics(given: Any, family: Family, axes: set[str], reader: EntryReader) ->
     implied = {METRICS[name].worst for name in asked} & _WORST - {*asked}
     variables = {name: METRICS[name] for name in METRICS if name in {*asked, *implied}}
     status = {"status": variables.pop("status")}
-    variables |= SIZES if "problem" in family.parts else {}
+    variables |= {k: v for k, v in SIZES.items() if "problem" in family.parts and k not in axes}
     variables |= {name: Variable(name=name, per="level", meaning=name) for name in users}
     return {"variables": variables | status, "implied": sorted(map(str, implied)), "metrics": users}
 
@@ -218,8 +218,7 @@ def _check(experiment: Experiment) -> None:
                 (at := experiment.setting(point)).is_whole or at.response.binary
             ):
                 raise InputError("the logistic loss needs response: logistic or sign")
-            if "problem" not in grid.family.parts:
-                experiment.seconds(point, label)
+            experiment.seconds(point, label)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     if not points:

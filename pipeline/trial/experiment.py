@@ -72,9 +72,9 @@ class Experiment:
             return self._sources[key]
 
     def sizes(self, point: Point) -> Sizes:
-        return (
-            _USUAL_SIZES if "problem" in self.grid.family.parts else self.grid.family.sizes(point)
-        )
+        if "problem" not in self.grid.family.parts:
+            return self.grid.family.sizes(point)
+        return _USUAL_SIZES._replace(**{k: point[k] for k in Sizes._fields if k in point})
 
     def why_skipped(self, point: Point) -> str | None:
         """What makes a grid point impossible, if anything does."""
@@ -126,7 +126,8 @@ class Experiment:
     def seconds(self, point: Point, solver: str) -> float:
         """Rough seconds for one trial at a point that exists. It refuses a job past a limit."""
         sizes = n, d, _ = self.sizes(point)
-        if self.setting(point).is_matrix_free:  # some hundred transforms at each level
+        at = self.setting(point)
+        if at.is_whole or at.is_matrix_free:  # some hundred fast products at each level
             return 1e-6 * d * len(self.call(point, solver).solved)
         drawing = 2e-4 + 1e-8 * n * d if self.is_fresh(point) else 6e-6
         return drawing + self.call(point, solver).seconds(sizes)

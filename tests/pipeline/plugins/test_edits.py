@@ -230,3 +230,22 @@ def test_a_solver_that_has_become_random_is_not_taken_for_rounding():
         return A.T @ y + np.random.default_rng().random(A.shape[1])
 
     assert verdict(noisy, stored_by(lambda A, y, s: A.T @ y))
+
+
+def test_a_problems_options_may_have_the_usual_names(tmp_path):
+    def problem(rng, n, s_star, noise, snr_db):
+        A, x = rng.standard_normal((n, 12)), 1.0 * (np.arange(12) < min(s_star, 3))
+        return A, A @ x + noise * rng.standard_normal(n), x
+
+    keys = dict.fromkeys(["design", "n", "d", "s_star", "sigma2"]) | {"s": "s_star"}
+    options = {"call": problem, "n": [30, 40], "s_star": [1, 2], "noise": 0.01, "snr_db": [1, 2]}
+    ds = sweep(tmp_path / "s", problem=options, **keys)
+    assert {*ds.recovered.dims} == {"solver", "n", "s_star", "snr_db", "seed"}
+    assert (ds.recovered == 1).all()
+    assert np.isfinite(ds.bic).all()
+    found = replay(
+        tmp_path / "s", changed(SMALL, problem=options, **keys), n=40, s_star=2, snr_db=1, seed=0
+    )
+    assert (found["A"].shape, found["s"]) == ((40, 12), 2)
+    with pytest.raises(InputError, match="option s_star is 4, but its s_star is 3"):
+        sweep(tmp_path / "t", problem=options | {"s_star": 4}, **keys)
