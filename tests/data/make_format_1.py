@@ -43,12 +43,16 @@ SPECS = {
     "s_hat": SMALL | {"solvers": [WIDE], "metrics": ["s_hat"]},
     "dantzig": SMALL | {"solvers": ["omp", "dantzig"], "n": 12},
     "matrix": {k: v for k, v in SMALL.items() if k != "d"} | {"design": "file", "matrix": "A.npy"},
+    "campaign": SMALL
+    | {"n": [12], "d": 8, "sigma2": [0.1], "seeds": 9, "s": [2], "metrics": ["l2_error"]}
+    | {"solvers": ["ols", {"label": "scripted", "call": "scripted.py:solve"}]},
 }
 
 if __name__ == "__main__":
     archive = Path(__file__).absolute().with_name("format_1.tar.xz")
     os.chdir(folder := tempfile.mkdtemp())
     Path("mine.py").write_text(PLUGINS)
+    shutil.copy(archive.parents[1] / "faults/scripted.py", folder)
     np.save("A.npy", np.random.default_rng(0).standard_normal((16, 10)))
     for name, spec in SPECS.items():
         Path(f"{name}.yaml").write_text(json.dumps(spec))
@@ -59,6 +63,8 @@ if __name__ == "__main__":
         values = open_sweep(f"{name}.zarr").compute()
         np.savez(f"{name}.npz", **{key: values[key].values for key in values.data_vars})
     shutil.rmtree("__pycache__", ignore_errors=True)
+    for name in ("scripted.py", "calls"):
+        Path(name).unlink()
     with tarfile.open(archive, "w:xz") as tar:
         tar.add(".", filter=lambda member: member.replace(uname="", mtime=0, deep=False))
     shutil.rmtree(folder)

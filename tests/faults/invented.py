@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import os
+import sys
 import tarfile
 import zlib
 from pathlib import Path
@@ -10,6 +12,7 @@ from unittest import mock
 import numpy as np
 import xarray as xr
 
+from faults.children import command_line
 from sparsesweep.pipeline import load_spec, open_sweep
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Trials
@@ -80,6 +83,14 @@ def unpack_format_1(folder):
     with tarfile.open(Path(__file__).parent.parent / "data/format_1.tar.xz") as tar:
         tar.extractall(folder, filter="data")
     return Path(folder)
+
+
+def at_a_terminal(arguments, answer):
+    """The command line, with somebody there to type `answer`."""
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    sys.stdin = os.fdopen(terminal)
+    command_line(arguments, {})
 
 
 class Killed(BaseException):

@@ -18,7 +18,7 @@ def orders(name):
         return []
 
 
-def solve(A, y, s):
+def solve(A, y, s, scale=1):
     trial = str(zlib.crc32(y.tobytes()))
     with (HERE / "calls").open("a") as log:
         log.write(f"{trial}:{os.getpid()}\n")
@@ -30,5 +30,5 @@ def solve(A, y, s):
         raise RuntimeError("scripted failure")
     if trial in orders("crash"):
         os.kill(os.getpid(), signal.SIGKILL)
-    scores = A.T @ y / len(y)
+    scores = scale * A.T @ y / len(y)
     return scores * (np.abs(scores) >= np.sort(np.abs(scores))[-s])

@@ -1,16 +1,20 @@
 """What `open_sweep` and plain xarray show of a store."""
 
+import json
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import xarray as xr
-from sweeps import SMALL, sweep
+from faults.invented import fill, finished, value
+from sweeps import sweep
 
 from sparsesweep.pipeline import open_sweep
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.store import dataset, manifest
 from sparsesweep.solvers import InputError
 from sparsesweep.solvers.results import Outcome
 
@@ -18,12 +22,12 @@ from sparsesweep.solvers.results import Outcome
 def test_plain_xarray_reads_the_same_values(tmp_path):
     ds = sweep(tmp_path / "s", sigma2=[0, 9], solvers=["omp", "iht"], seeds_per_chunk=4)
     raw = xr.open_zarr(tmp_path / "s")
-    assert raw.sizes["seed"] == 8
-    assert ds.sizes["seed"] == 6
-    assert set(ds.data_vars) == set(METRICS)
+    assert raw.sizes["seed"] == ds.sizes["seed"] == 6
+    assert {*raw.data_vars, "success", "recovered"} <= {*ds.data_vars}
     assert ds.s_hat.isnull().any()
     for name in raw.data_vars:
-        np.testing.assert_array_equal(raw[name].sel(seed=slice(5)).squeeze(), ds[name])
+        np.testing.assert_array_equal(raw[name].squeeze(), ds[name])
+        assert ds[name].attrs == METRICS[name].attributes()
         assert raw[name].attrs["long_name"] == METRICS[name].meaning
 
 
@@ -39,7 +43,7 @@ def test_unwritten_cells_read_as_missing_and_axes_come_sorted(tmp_path):
     sweep(tmp_path / "s", sigma2=1, n=25)
     ds, raw = open_sweep(tmp_path / "s").compute(), xr.open_zarr(tmp_path / "s")
     assert ds.n.values.tolist() == [25, 30]
-    np.testing.assert_array_equal(ds.status.min(["solver", "seed"]), np.eye(2))
+    np.testing.assert_array_equal(ds.status.min(["solver", "seed"]), [[1, Status.UNASKED], [Status.UNASKED, 1]])
     for data in (ds, raw):
         hole = data.sel(n=25, sigma2=2)
         assert all(hole[name].isnull().all() for name in hole.data_vars if name != "status")
@@ -74,21 +78,39 @@ def test_the_tolerance_for_success_is_chosen_on_opening(tmp_path):
 
 
 def test_only_the_selected_chunks_are_read(tmp_path):
-    whole = sweep(tmp_path / "s", sigma2=[0, 1, 2])
-    next((tmp_path / "s/s_hat").glob("c.*.2.0")).unlink()
-    ds = open_sweep(tmp_path / "s")
-    xr.testing.assert_equal(ds.s_hat.sel(sigma2=[0, 1]), whole.s_hat.sel(sigma2=[0, 1]))
-    with pytest.raises(InputError, match=r"s_hat/c.* is missing.*verify --repair"):
-        ds.s_hat.mean().compute()
+    fill(tmp_path, n=[20, 30], seeds=2000, d=1000, s={"start": 1, "stop": 1000})
+    (chunk := max(tmp_path.glob("support_size/c.*"))).write_bytes(b"")
+    ds = open_sweep(tmp_path)
+    cell = ds.support_size.sel(n=20, s=7).squeeze()
+    np.testing.assert_array_equal(cell, value("support_size", "omp", 20, 0.1, np.arange(2000)))
+    with pytest.raises(InputError, match=rf"support_size/{chunk.name} is trunc.*verify --repair"):
+        ds.support_size.mean().compute()
 
 
-def test_a_dask_chunk_spans_many_zarr_chunks_in_order(tmp_path):
-    spec = SMALL | {"design": "lower_bound", "epsilon": 0.5, "n": 600, "d": 500, "seeds": 4200}
-    spec |= {"s": {"start": 1, "stop": 500}, "metrics": ["noise_norm", "outcome"]}
-    ds = sweep(tmp_path / "s", spec, sigma2=1, solvers=[{"name": "omp", "residual_norm": 1e9}])
-    assert len(open_sweep(tmp_path / "s").chunks["seed"]) > 1
-    raw = xr.open_zarr(tmp_path / "s").noise_norm.squeeze()
-    np.testing.assert_array_equal(ds.noise_norm.squeeze(), raw[:4200])
+def test_dask_chunks_that_cut_across_unsorted_tiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(manifest, "_MOST_TRIALS", 12)
+    monkeypatch.setattr(dataset, "_VALUES_A_TASK", 50)
+    for sizes in ([30, 50, 70, 90], [20, 40, 60], [25]):
+        fill(tmp_path, n=sizes, sigma2=[0.3, 0.1] + [0.2] * (len(sizes) < 4), seeds=3)
+    assert len(open_sweep(tmp_path).chunks["n"]) > 1
+    assert len(finished(tmp_path)) == 2 * 3 * (4 * 2 + 4 * 3)
+    assert finished(tmp_path) == finished(tmp_path, plain=True)
+    assert pickle.loads(pickle.dumps(open_sweep(tmp_path))).equals(open_sweep(tmp_path))
+
+
+def test_the_attributes_that_plots_and_reports_read(tmp_path):
+    fill(tmp_path / "a", solvers=["omp"])
+    fill(tmp_path / "a", solvers=["ols", {"name": "iht", "step": [0.1]}, "omp"])
+    attrs = open_sweep(tmp_path / "a").attrs
+    assert json.loads(attrs["solver_order"]) == ["ols", "iht(step=0.1)", "omp"]
+    assert json.loads(attrs["solver_history"]) == ["omp", "ols", "iht(step=0.1)"]
+    assert json.loads(attrs["solver_entries"])["iht(step=0.1)"] == "iht"
+    assert (attrs["fixed_matrix"], attrs["notes"]) == (0, "[]")
+    given = {"design": "file", "matrix": np.eye(20, 10)}
+    cases = [({"fixed_matrix": True}, 1), (given | {"n": [10]}, 0), (given | {"n": [10, 20]}, 1)]
+    for k, (changes, fixed) in enumerate(cases):
+        fill(tmp_path / str(k), **changes)
+        assert open_sweep(tmp_path / str(k)).attrs["fixed_matrix"] == fixed
 
 
 def test_reading_imports_no_compiler(tmp_path):

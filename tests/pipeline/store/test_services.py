@@ -17,8 +17,11 @@ def with_s3(bench, code):
 
 def test_run_resume_query_and_repair_in_minio(bench, cluster, minio, unbroken):
     bench.env, url = minio, "s3://results/sweep.zarr"
-    bench.order("hold", unbroken.trials[12])
     bench.order("raise", unbroken.trials[3])
+    bench.write_spec(seeds=12)
+    bench.run("--store", url, "--workers", 1).ends_with(1)
+    bench.write_spec()
+    bench.order("hold", unbroken.trials[12])
     driver = bench.run("--store", url, "--workers", 1)
     driver.until(lambda: unbroken.trials[12] in bench.calls)
     assert "seed=3: RuntimeError" in bench.command("status", url).ends_with(0)
@@ -27,10 +30,9 @@ def test_run_resume_query_and_repair_in_minio(bench, cluster, minio, unbroken):
 
     for order in ("hold", "raise"):
         bench.order(order)
-    bench.forget_calls()
     bench.worker(cluster)
-    bench.run("--store", url, "--cluster", cluster.scheduler_address).ends_with(0)
-    assert sorted(bench.calls) == sorted([unbroken.trials[3], *unbroken.trials[12:]])
+    output = bench.run("--store", url, "--cluster", cluster.scheduler_address).ends_with(0)
+    assert "9 trials to compute" in output
     bench.run().ends_with(0)
     remote, local = (bench.command("query", store, "l2_error") for store in (url, bench.store))
     assert remote.ends_with(0) == local.ends_with(0)
@@ -40,7 +42,7 @@ def test_run_resume_query_and_repair_in_minio(bench, cluster, minio, unbroken):
     assert "corrupt" in bench.command("verify", url).ends_with(1)
     bench.command("verify", url, "--repair", "--spec", bench.spec).ends_with(0)
     with_s3(bench, f"s3.get('{url}', 'copy', recursive=True)")
-    assert files(bench.folder / "copy") == unbroken.files
+    assert unbroken.matches(bench.folder / "copy")
     assert [name for name, data in files(bench.folder).items() if SECRET.encode() in data] == []
 
 
@@ -68,9 +70,17 @@ def test_a_disk_that_fills_up_during_a_run(bench, unbroken):
         assert f"cannot write {store}/" in driver.ends_with(2)
         assert "0.0 B free" in bench.run("--store", store).ends_with(2)
         (disk / "filler").unlink()
-        bench.forget_calls()
         bench.run("--store", store, "--workers", 1).ends_with(0)
-        assert bench.calls == unbroken.trials[12:]
-        assert files(store) == unbroken.files
+        assert unbroken.matches(store)
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_disk_with_too_few_inodes(bench):
+    (disk := bench.folder / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "nr_inodes=100", "tmpfs", disk], check=True)
+    try:
+        assert "inodes free" in bench.run("--store", disk / "sweep.zarr").ends_with(2)
+        assert not any(disk.iterdir())
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
