@@ -20,6 +20,7 @@ from .spec.spec import Spec as Spec
 from .spec.spec import load_spec as load_spec
 from .store.damage import verify as verify
 from .store.dataset import open_sweep as open_sweep
+from .store.inputs import read_sources as read_sources
 from .store.store import drop as drop
 from .store.survey import read_failures as read_failures
 from .store.survey import survey as survey

@@ -62,9 +62,7 @@ def compare(
         if not all(_EDITED in change for change in changes) or any(map(has_results, old.solvers)):
             raise InputError(f"{'; '.join(changes)}; use a new store")
         afresh = {*old.solvers}
-    solvers = dict(
-        new.solvers if new.solvers.keys() >= old.solvers.keys() else old.solvers | new.solvers
-    )
+    solvers = _joined(old.solvers, new.solvers)
     for label in (label for label in new.solvers if label in old.solvers.keys() - afresh):
         change = change_of(old.solvers[label], new.solvers[label])
         if not change or (change == _EDITED and label in keep):
@@ -81,20 +79,26 @@ def compare(
         raise InputError("; ".join(refusals))
     added = [name for name in new.variables if name not in (*old.variables, *new.implied)]
     added += [worst for name in added if (worst := new.variables[name].worst) in new.implied]
-    variables = {k: v for k, v in new.variables.items() if k in added} | old.variables
-    variables = {k: variables[k] for k in (*old.variables, *variables) if k != "status"}
+    variables = {k: v for k, v in new.variables.items() if k in (*old.variables, *added)}
+    variables = _joined(old.variables, variables) | old.variables
+    variables["status"] = variables.pop("status")
     implied = {*old.implied, *added} - (new.variables.keys() - {*new.implied})
     changed = {
         "family": joined_family(old.family, new.family, old.box.axes),
         "box": old.box.joined(new.box),
         "solvers": solvers,
         "listed": [name for name in old.box.axes if name in old.listed + new.listed],
-        "variables": variables | {"status": old.variables["status"]},
+        "variables": variables,
         "implied": tuple(sorted(implied)),
         "metrics": old.metrics | new.metrics,
     }
     grid = old.model_copy(update=changed)
     return Comparison(grid, afresh, keep & old.solvers.keys() - afresh)
+
+
+def _joined(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Both, in the order of `new` if that has them all."""
+    return dict(new) if new.keys() >= old.keys() else old | new
 
 
 def successor(was: Component, now: Component) -> Component:
@@ -106,7 +110,7 @@ def joined_family(old: Family, new: Family, axes: Collection[str]) -> Family:
     parts = {
         role: (old.parts[role] if role in axes else {}) | kinds for role, kinds in new.parts.items()
     }
-    return new.model_copy(update={"parts": parts})
+    return new.model_copy(update={"parts": old.parts | parts})
 
 
 def superseded(manifest: Manifest, spec: Grid) -> list[str]:
@@ -126,7 +130,9 @@ def problem_changes(manifest: Manifest, new: Grid) -> Iterator[str]:
     """How the problems of `new` differ from the stored ones."""
     old = manifest.grid
     was, now = _fixed(old), _fixed(new)
-    changed = [key for key in was | now if was.get(key) != now.get(key)]
+    # A role such as the covariance is there only while some design in the list has it.
+    keys = [key for key in was if key in now] if "design" in new.box.axes else was | now
+    changed = [key for key in keys if was.get(key) != now.get(key)]
     for key in ["design"] if "design" in changed else changed:  # the rest follows from that
         if isinstance(was.get(key), set):
             lost, gained = sorted(was[key] - now[key]), sorted(now[key] - was[key])
@@ -135,7 +141,7 @@ def problem_changes(manifest: Manifest, new: Grid) -> Iterator[str]:
             yield f"{key} is {reprlib.repr(was.get(key))} there, not {reprlib.repr(now.get(key))}"
     for role, kinds in new.family.parts.items() if not changed else ():
         for label, part in kinds.items():
-            stored = old.family.parts[role]
+            stored = old.family.parts.get(role, kinds)
             before = stored.get(label) if role in new.box.axes else next(iter(stored.values()))
             if before and (change := change_of(before, part)):
                 yield f"the {role} {label!r} {change}"

@@ -71,6 +71,10 @@ def as_dataset(folder: Folder, manifest: Manifest, grid: Grid, success_tol: floa
         f"The solver {label} is not repeatable: computing a trial again may give another result."
         for label, part in grid.solvers.items()
         if not part.repeatable
+    ] + [
+        f"The s_hat of {label} was judged on its whole support, not on its s largest entries."
+        for label in manifest.whole_support
+        if label in grid.solvers and "s_hat" in grid.variables
     ]
     attrs = provenance(manifest, grid) | {
         "success_tol": success_tol,
@@ -91,8 +95,11 @@ def _has_fixed_matrix(grid: Grid, coords: dict[str, Any]) -> bool:
 
 def _warnings(manifest: Manifest, grid: Grid) -> list[str]:
     old = "The results of {} are outdated: the solver has been corrected since. Run with --redo."
-    added = "Some finished trials may lack {}, and show NaN, until a run of their spec computes it."
-    return [*map(old.format, outdated(grid)), *map(added.format, manifest.unfilled)]
+    added = "Some finished trials may lack {}, and show NaN, until their spec is run."
+    return [
+        *map(old.format, outdated(grid)),
+        *[added.format(", ".join(manifest.unfilled))] * bool(manifest.unfilled),
+    ]
 
 
 def _shown_as(variable: Variable) -> type[np.floating[Any]]:

@@ -103,17 +103,15 @@ def chunks_of(folder: Folder, manifest: Manifest) -> Chunks:
     return (_Format1Chunks if manifest.chunk_format == 1 else Chunks)(folder, manifest)
 
 
-def judged_on_whole_support(rows: Rows) -> Bools:
-    """The trials of a plug-in of format 1 on which today's rule for recovery may differ."""
-    if "top_positives" not in rows.held:
-        return rows.done
-    unknown = (
-        (rows.values["top_positives"] < 0) & (rows.values["true_positives"] >= 0)
-        if "true_positives" in rows.values
-        else False
-    )
-    stale: Bools = rows.done & (~rows.held["top_positives"] | np.any(unknown, axis=-1))
-    return stale
+def release_old_recovery(rows: Rows) -> None:
+    """Take recovery from those trials of a plug-in on which today's rule for it may differ."""
+    stale = rows.done & ~rows.held.get("top_positives", np.False_)
+    if rows.values.keys() >= {"top_positives", "true_positives"}:
+        stale |= (rows.values["top_positives"] < np.minimum(0, rows.values["true_positives"])).any(
+            axis=1
+        )
+    for name in rows.held.keys() & JUDGED:
+        rows.release(name, stale)
 
 
 class _Format1Chunks(Chunks):

@@ -82,7 +82,8 @@ def find_manifest(folder: Folder) -> Manifest | None:
 
 
 def _has_results(folder: Folder) -> bool:
-    return bool(folder.names(JOURNAL)) or any(named_index(n, 1) for n in folder.names("status"))
+    chunks = any(named_index(name, 1) for name in folder.names("status"))
+    return bool(folder.names(JOURNAL) or (chunks and {SIDE, "solver"} & {*folder.names()}))
 
 
 def _lost_roots(folder: Folder) -> DamageError:

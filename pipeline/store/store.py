@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import platform
-import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
@@ -19,9 +18,9 @@ from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.problems.streams import draws_fingerprint
 from sparsesweep.pipeline.spec.spec import MAX_POINTS, Spec
-from sparsesweep.pipeline.store import comparison, folding
+from sparsesweep.pipeline.store import comparison
 from sparsesweep.pipeline.store.chunks import DamageError, with_remedy
-from sparsesweep.pipeline.store.claim import CLAIMS, HEARTBEATS, claim, require_claim
+from sparsesweep.pipeline.store.claim import CLAIMS, HEARTBEATS, claim
 from sparsesweep.pipeline.store.damage import Damage, find_damage
 from sparsesweep.pipeline.store.folder import (
     SCRATCH,
@@ -32,8 +31,9 @@ from sparsesweep.pipeline.store.folder import (
     open_folder,
 )
 from sparsesweep.pipeline.store.footprint import metadata_footprint, require_room, results_footprint
+from sparsesweep.pipeline.store.holder import Holder
 from sparsesweep.pipeline.store.inputs import keep_matrix, keep_source, load_matrix
-from sparsesweep.pipeline.store.journal import JOURNAL, entry_keys
+from sparsesweep.pipeline.store.journal import entry_keys
 from sparsesweep.pipeline.store.manifest import (
     Index,
     Manifest,
@@ -43,9 +43,8 @@ from sparsesweep.pipeline.store.manifest import (
     packed,
     places,
 )
-from sparsesweep.pipeline.store.migration import ATTEMPTS, JUDGED, judged_on_whole_support
-from sparsesweep.pipeline.store.root import ROOT, commit, find_manifest, metadata_faults
-from sparsesweep.pipeline.store.rows import Rows
+from sparsesweep.pipeline.store.migration import JUDGED
+from sparsesweep.pipeline.store.root import ROOT, find_manifest, metadata_faults
 from sparsesweep.pipeline.store.sampling import Sample, read_trials, sample_trials
 from sparsesweep.pipeline.store.snapshot import Snapshot
 from sparsesweep.pipeline.store.survey import Missing, count_trials, find_missing
@@ -73,12 +72,12 @@ class Store:
         self._folder = location if isinstance(location, Folder) else open_folder(location)
         self._spec, self._claim = spec, ""
         self._part = spec.grid if spec else None  # what `dataset` shows
-        self._stored = find_manifest(self._folder)  # None until the store is made
+        self._found = find_manifest(self._folder)
         self._snapshot: Snapshot | None = None
         self._afresh: set[str] = set()  # labels whose stored trials go
         self._damaged: list[Index] = []
-        self._folding, self._folded, self._fold_took = threading.Lock(), time.monotonic(), 0.0
-        self._met_damage = self._committed = False
+        self._holder: Holder | None = None  # from the first change on
+        self._folded, self._fold_took = time.monotonic(), 0.0
         #: The labels whose edit is accepted if a larger sample of their trials agrees.
         self.kept: set[str] = set()
         if spec:
@@ -91,6 +90,10 @@ class Store:
 
     def __str__(self) -> str:
         return str(self._folder)
+
+    @property
+    def _stored(self) -> Manifest | None:
+        return self._holder.manifest if self._holder else self._found
 
     def _compare(self, spec: Spec, redo: Collection[str], keep: Collection[str]) -> None:
         grid = self._whole = spec.grid
@@ -116,13 +119,8 @@ class Store:
         #: What the run computes: the spec's box, with the store's components and variables.
         self.grid: Grid = grid.model_copy(update=changes)
         self._wanted: NDArray[Any] = np.full(grid.box.shape, grid.box.seeds, np.int32)
-        asked_for = grid.variables.keys() - {"status", *grid.implied}
-        added = self._whole.variables.keys() - (self._stored.grid.variables if self._stored else ())
-        unfilled = grid.variables.keys() & (self._stored.unfilled if self._stored else ())
-        self._needed = [
-            k for k in self._whole.variables if k in asked_for | unfilled | added - {"status"}
-        ]
-        if self._stored and self._stored.whole_support and self._to_judge_again(self.missing()):
+        self._needed = [k for k in self.grid.variables if k in grid.variables and k != "status"]
+        if self._stored and self._stored.whole_support:
             self._widen(self._to_judge_again(self.missing()))
 
     def _to_judge_again(self, missing: Missing) -> list[str]:
@@ -132,7 +130,8 @@ class Store:
 
     def _widen(self, labels: list[str]) -> None:
         """Take in all that was ever asked of these labels, to judge its recovery again."""
-        assert self._stored is not None
+        if not (labels and self._stored):
+            return
         part, stored = self.grid.box, self._stored.grid.box.model_copy(update={"solvers": labels})
         box = part.joined(stored)
         wanted = np.zeros(box.shape, np.int32)
@@ -147,7 +146,7 @@ class Store:
     def _read(self) -> Snapshot:
         """The store as it is. Until the first commit nothing changes it, so one snapshot serves."""
         assert self._stored is not None
-        if self._snapshot is None or self._committed:
+        if self._snapshot is None or self._holder:
             self._snapshot = Snapshot.take(self._folder, self._stored, faults=[])
         return self._snapshot
 
@@ -299,19 +298,16 @@ class Store:
         sound = bool(old and not damaged and not metadata_faults(folder, old))
         if old and old.chunk_format == 1 and sound and not len(missing) and _alike(old, new):
             return missing  # a store that needs no change stays as its own version can read it
-        judged = self._to_judge_again(missing)
-        folder.make_folders([JOURNAL, *(old.grid.variables if old else ())])  # a purge takes them
-        if old and old.chunk_format > 1:
-            self._met_damage |= bool(folding.fold(folder, old, self._check))
-            folding.rewrite(Snapshot(folder, old, faults=[]), damaged, self._check)
-        moved = bool(old and (old.chunk_format, old.tile_shape) != (2, new.tile_shape))
+        judged, holder = self._to_judge_again(missing), Holder(folder, old or new, self._claim)
+        self._holder = holder
+        holder.fold()
+        holder.rewrite(damaged if holder.manifest.chunk_format > 1 else ())
         if new != old or not sound:
-            self._change(new, erased=self._afresh, moved=old.grid.solvers if old and moved else ())
-        self._afresh, self._damaged, self._committed = set(), [], True
+            holder.change(new, erased=self._afresh)
         if judged:
-            self._judge_again(judged)
-        stale, self._met_damage = moved or damaged or judged or self._met_damage, False
-        return self.missing(failed=missing.failed) if stale else missing
+            holder.judge_again(judged)
+        self._afresh, self._damaged = set(), []
+        return self.missing(failed=missing.failed) if self.fold() or damaged or judged else missing
 
     def _keep_inputs(self) -> None:
         spec, file = self._spec, self._whole.family.matrix
@@ -328,109 +324,33 @@ class Store:
         for sha256 in spec.plugins.keys() & {part.sha256 for *_, part in self._whole.components()}:
             keep_source(self._folder, sha256, spec.plugins[sha256].sources)
 
-    def _change(self, new: Manifest, erased: Collection[str], moved: Collection[str]) -> None:
-        """Go over to a new manifest. A kill at any step leaves the store sound under one of them.
-
-        The chunks of the solvers `erased` are deleted first, and those `moved` wait in the journal.
-        """
-        folder, old = self._folder, self._stored
-        self._check()
-        if old:
-            if old.chunk_format == 1:
-                commit(folder, old)  # it now has ids, which the journal needs
-            position = old.grid.box.solvers.index
-            folding.erase(folder, old, [*map(position, erased)], self._check)
-            folding.unfold(folder, old, [*map(position, moved)], self._check)
-            folder.remove_folder(ATTEMPTS)
-            self._check()
-        commit(folder, new)
-        self._stored = new
-        self._met_damage |= bool(folding.fold(folder, new, self._check, durable=True))
-
-    def _judge_again(self, labels: list[str]) -> None:
-        """Let trials lack a recovery that format 1 judged otherwise, to have them solved again."""
-
-        def release(rows: Rows) -> None:
-            stale = judged_on_whole_support(rows)
-            for name in rows.held.keys() & JUDGED:
-                rows.release(name, stale)
-
-        old = self._read().manifest
-        unfilled = sorted({*old.unfilled, *old.variable_ids.keys() & JUDGED})
-        self._change(old := old.but(unfilled=unfilled), (), ())
-        snapshot = self._read()
-        tiles = [index for label in labels for index in snapshot.indices(label)]
-        folding.rewrite(snapshot, tiles, self._check, release)
-        self._change(
-            old.but(whole_support=[k for k in old.whole_support if k not in labels]), (), ()
-        )
-
-    def _check(self) -> None:
-        assert self._claim, "a store is changed only under its claim"
-        require_claim(self._folder, self._claim)
-
     def writer(self) -> Writer:
         assert self._stored is not None
         return Writer(self._folder, self._stored, self._claim)
 
     def fold(self) -> bool:
         """Move the journal into the chunks. Return whether damage has made any trials pending."""
-        self._fold()
-        met, self._met_damage = self._met_damage, False
-        return met
+        if not self._holder:
+            return False
+        self._holder.fold()
+        faults, self._holder.faults = self._holder.faults, []
+        return bool(faults)
 
     def fold_if_due(self) -> None:
-        waited = time.monotonic() - self._folded
-        if waited > 10 * self._fold_took and (
-            waited > FOLD_SECONDS or len(entry_keys(self._folder)) > FOLD_ENTRIES
-        ):
-            self._fold()
-
-    def _fold(self) -> None:
-        with self._folding:
-            if self._committed and self._stored:
-                start = time.monotonic()
-                self._met_damage |= bool(folding.fold(self._folder, self._stored, self._check))
-                self._folded = time.monotonic()
-                self._fold_took = self._folded - start
+        start = time.monotonic()
+        if (waited := start - self._folded) < 10 * self._fold_took or not self._holder:
+            return
+        if waited > FOLD_SECONDS or len(entry_keys(self._folder)) > FOLD_ENTRIES:
+            self._holder.fold()
+            self._folded = time.monotonic()
+            self._fold_took = self._folded - start
 
     def _close(self) -> None:
-        self._fold()
-        if self._committed and (manifest := self._stored) and manifest.unfilled:
+        self.fold()
+        if self._holder and (manifest := self._holder.manifest).unfilled:
             unfilled = sorted(count_trials(self._read()).lacking)
             if unfilled != manifest.unfilled:
-                self._change(manifest.but(unfilled=unfilled), (), ())
-
-    def _drop(self, names: Collection[str]) -> list[str]:
-        old = self._stored
-        assert old is not None
-        labels = comparison.labels_named(old.grid, names)
-        if len(labels) == len(old.grid.solvers):
-            raise InputError(f"that would leave no solver in {self}; delete the folder instead")
-        # The last solvers take the free places, so that the others' chunks stay where they are.
-        before = old.grid.box.solvers
-        count = len(before) - len(labels)
-        moved = [label for label in before[count:] if label not in labels]
-        spare = iter(moved)
-        order = [next(spare) if label in labels else label for label in before[:count]]
-        changes = {
-            "box": old.grid.box.model_copy(update={"solvers": order}),
-            "solvers": {k: part for k, part in old.grid.solvers.items() if k not in labels},
-        }
-        new = old.but(
-            grid=old.grid.model_copy(update=changes),
-            asked=packed(old.seeds_asked()[[*map(before.index, order)]]),
-            solver_ids={k: id_ for k, id_ in old.solver_ids.items() if k not in labels},
-            whole_support=[k for k in old.whole_support if k not in labels],
-            superseded=[k for k in old.superseded if k.removeprefix("solver ") not in labels],
-        )
-        if old.chunk_format == 1:
-            new, moved = new.but(tile_shape=best_tile_shape(new.grid, None), chunk_format=2), order
-        else:
-            folding.fold(self._folder, old, self._check)
-        self._change(new, labels, moved)
-        self._committed = True
-        return sorted(labels)
+                self._holder.change(manifest.but(unfilled=unfilled))
 
     def verify(self) -> Damage:
         """Read every file. The next `commit` lets go of the trials that are damaged."""
@@ -492,7 +412,13 @@ def claimed(
 def drop(store: Location, solver: str | Iterable[str]) -> list[str]:
     """Remove solvers, by label or by entry, with their trials. Return their labels."""
     with claimed(store) as held:
-        return held._drop([solver] if isinstance(solver, str) else [*solver])
+        labels = comparison.labels_named(
+            held.grid, [solver] if isinstance(solver, str) else [*solver]
+        )
+        if len(labels) == len(held.grid.solvers):
+            raise InputError(f"that would leave no solver in {held}; delete the folder instead")
+        Holder(held._folder, held._read().manifest, held._claim).drop(labels)
+    return sorted(labels)
 
 
 def _alike(old: Manifest, new: Manifest) -> bool:

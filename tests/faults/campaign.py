@@ -5,6 +5,7 @@ have been lost. From tests/, `python -m faults.campaign ROUNDS [FIRST_SEED]` cou
 """
 
 import contextlib
+import io
 import itertools
 import os
 import random
@@ -129,11 +130,18 @@ class Round:
         """An earlier copy is extended in another way, and some of its files are copied back."""
         if (copy := self.bench.folder / "copy").exists():
             self.bench.order("raise")
-            run(self.bench.write_spec(**START | {"n": [14]}), copy, workers=1, progress=False,
-                redo=["scripted"] * self.is_redone(copy))
+            run(
+                self.bench.write_spec(**START | {"n": [14]}),
+                copy,
+                workers=1,
+                progress=False,
+                redo=["scripted"] * self.is_redone(copy),
+            )
             for file in sorted(copy.rglob("*")):
                 if file.is_file() and self.rng.random() < 0.4:
-                    (target := self.bench.store / file.relative_to(copy)).parent.mkdir(exist_ok=True)
+                    (target := self.bench.store / file.relative_to(copy)).parent.mkdir(
+                        exist_ok=True
+                    )
                     shutil.copy(file, target)
 
     def is_redone(self, store):
@@ -154,7 +162,10 @@ class Round:
         calls = len(self.bench.calls) + self.rng.randint(9, 16) if computing else float("inf")
         changes = self.rng.randrange(self.rng.choice([8, 20, 50]))
         driver = self.bench.fork(pausing, command, None if computing else changes)
-        wait_until(lambda: is_paused(driver) or len(self.bench.calls) >= calls or not driver.alive, every=0.003)
+        wait_until(
+            lambda: is_paused(driver) or len(self.bench.calls) >= calls or not driver.alive,
+            every=0.003,
+        )
         self.wake()
         if driver.alive:
             self.deal(fault, driver)
@@ -203,9 +214,10 @@ class Round:
         expected, ds = self.expected[self.is_redone(self.bench.store)], open_sweep(self.bench.store)
         try:
             stored = ds[[*expected.keys() & ds.keys()]].compute(scheduler="sync")
-        except InputError as error:
-            assert self.damaged, error
-            return
+        except InputError:
+            if self.damaged:
+                return
+            raise
         stored = stored.reindex_like(expected)
         done = stored.status == Status.DONE
         assert (done >= self.done).all(), "a finished trial was lost"
@@ -249,7 +261,8 @@ def main(rounds, first=0):
     unbroken, dealt = unbroken_run(), Counter()
     for seed in range(first, first + rounds):
         print(f"round {seed}", file=sys.stderr, flush=True)
-        dealt += play(seed, unbroken)
+        with contextlib.redirect_stderr(io.StringIO()):
+            dealt += play(seed, unbroken)
     print(f"{rounds} rounds ended equal to an unbroken run, after these faults:")
     print(*(f"{count:6} {fault}" for fault, count in sorted(dealt.items())), sep="\n")
 

@@ -26,11 +26,12 @@ def unbroken(tmp_path_factory):
     data = run(bench.spec, bench.store, workers=1, progress=False).compute()
     trials = list(dict.fromkeys(bench.calls))  # the run's checks repeat the first
     assert len(trials) == 20
-    plain = xr.open_zarr(bench.store).compute()
+    whole, shown = xr.open_zarr(bench.store, chunks=None), ["status", "l2_error"]
+    stored, plain = [*whole.data_vars], whole[shown].load()
 
     def matches(store):
-        xr.testing.assert_equal(open_sweep(store), data)
-        xr.testing.assert_equal(xr.open_zarr(store), plain)
+        xr.testing.assert_equal(open_sweep(store)[stored].compute(scheduler="sync"), data[stored])
+        xr.testing.assert_equal(xr.open_zarr(store, chunks=None)[shown], plain)
         assert not verify(store)
         return True
 

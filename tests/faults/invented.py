@@ -1,4 +1,4 @@
-"""Stores filled with made-up results, which are quick to give and to check, and kills at any step."""
+"""Stores filled with made-up results, which are quick to give and check, and kills at any step."""
 
 import contextlib
 import itertools

@@ -43,7 +43,9 @@ def test_unwritten_cells_read_as_missing_and_axes_come_sorted(tmp_path):
     sweep(tmp_path / "s", sigma2=1, n=25)
     ds, raw = open_sweep(tmp_path / "s").compute(), xr.open_zarr(tmp_path / "s")
     assert ds.n.values.tolist() == [25, 30]
-    np.testing.assert_array_equal(ds.status.min(["solver", "seed"]), [[1, Status.UNASKED], [Status.UNASKED, 1]])
+    np.testing.assert_array_equal(
+        ds.status.min(["solver", "seed"]), [[1, Status.UNASKED], [Status.UNASKED, 1]]
+    )
     for data in (ds, raw):
         hole = data.sel(n=25, sigma2=2)
         assert all(hole[name].isnull().all() for name in hole.data_vars if name != "status")

@@ -31,6 +31,9 @@ def verify(
     if not damage:
         print(f"ok: all {damage.checked:,} chunks of every variable are sound")
     elif repair and not tally.failed:
+        if lacking := ", ".join(pipeline.survey(store).lacking):
+            print(printable(f"some trials still lack {lacking}: give a --spec that defines it"))
+            raise typer.Exit(1)
         print("repaired")
     else:
         state = "damaged" if damage.faults else "incomplete, but what is stored is sound"

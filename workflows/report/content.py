@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from sparsesweep.pipeline import plot, read_failures, summarize, survey
+from sparsesweep.pipeline import plot, read_failures, read_sources, summarize, survey
 from sparsesweep.pipeline.analysis.observations import describe
 from sparsesweep.pipeline.analysis.plots.style import save
 from sparsesweep.pipeline.analysis.results import in_spec_order, notes
@@ -83,7 +83,11 @@ def record(name: str, store: str, ds: xr.Dataset) -> Record:
     provenance = {"root seed": ds.attrs["root_seed"], **json.loads(ds.attrs["versions"])}
     provenance |= {f"hash of {key}": value for key, value in json.loads(ds.attrs["hashes"]).items()}
     trials, left_out = survey(store).counts, len(failures) - len(listed)
-    return Record(name, settings, trials, listed, left_out, provenance, ds.attrs["spec"])
+    sources: dict[str, str] = {}
+    for owner, texts in read_sources(store).items():
+        for file, text in texts.items():  # two labels may hold different versions of one file
+            sources[file if sources.get(file, text) == text else f"{file}, for the {owner}"] = text
+    return Record(name, settings, trials, listed, left_out, provenance, ds.attrs["spec"], sources)
 
 
 def _main_metrics(ds: xr.Dataset) -> list[str]:

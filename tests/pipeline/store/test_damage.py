@@ -121,7 +121,8 @@ def test_a_store_copied_over_another_never_shows_the_other_one(tmp_path):
         for count in range(1, len(sizes) + 1):
             fill(tmp_path / name, n=sizes[:count], seeds=20_000)
     shutil.copytree(tmp_path / "new", tmp_path / "old", dirs_exist_ok=True)
-    assert fill(store := tmp_path / "old", n=[60, 70, 80], seeds=20_000) == 20_000
+    store = tmp_path / "old"
+    assert fill(store, n=[60, 70, 80], seeds=20_000) == 20_000
     np.testing.assert_array_equal(np.diff(open_sweep(store).s_hat.squeeze(), axis=0), 1000)
     assert not verify(store)
 

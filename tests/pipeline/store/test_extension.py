@@ -48,7 +48,11 @@ def test_only_new_trials_are_computed_and_the_result_is_a_fresh_run(tmp_path, ed
 
 @pytest.mark.parametrize(
     "edit",
-    [{"solvers": ["OMP", IHT], "sigma2": [0.3, 0.1]}, {"seeds": 3, "sigma2": [0.3]}, {"metrics": ["s_hat"]}],
+    [
+        {"solvers": ["OMP", IHT], "sigma2": [0.3, 0.1]},
+        {"seeds": 3, "sigma2": [0.3]},
+        {"metrics": ["s_hat"]},
+    ],
     ids=["another order", "narrower", "fewer metrics"],
 )
 def test_nothing_is_recomputed_or_deleted(tmp_path, edit):
@@ -125,7 +129,9 @@ def test_an_option_that_comes_to_be_swept_has_each_value_once(tmp_path):
 def test_a_list_of_designs_gains_one(tmp_path):
     sweep(tmp_path / "grown", BASE, design=["rademacher"])
     grown = sweep(tmp_path / "grown", BASE, design=["gaussian", "rademacher"])
-    xr.testing.assert_equal(grown, sweep(tmp_path / "fresh", BASE, design=["rademacher", "gaussian"]))
+    xr.testing.assert_equal(
+        grown, sweep(tmp_path / "fresh", BASE, design=["rademacher", "gaussian"])
+    )
     assert xr.open_zarr(tmp_path / "grown").design.values.tolist() == ["rademacher", "gaussian"]
 
 
@@ -136,8 +142,8 @@ def test_a_metric_added_to_part_of_a_store_is_said_to_be_lacking_in_the_rest(tmp
         assert [request.variables for request in missing] == [("response_power", "train_loss")]
     assert fill(tmp_path, metrics=more) == 6
     assert survey(tmp_path).lacking == {"response_power": 6, "train_loss": 6}
-    assert "may lack train_loss" in open_sweep(tmp_path).attrs["notes"]
-    assert "may lack train_loss" in capsys.readouterr().err
+    assert "may lack response_power, train_loss" in open_sweep(tmp_path).attrs["notes"]
+    assert "may lack response_power, train_loss" in capsys.readouterr().err
     assert fill(tmp_path, n=[20, 30]) == 0
     assert fill(tmp_path, n=[20, 30], metrics=more) == 6
     assert open_sweep(tmp_path).attrs["notes"] == "[]"

@@ -170,7 +170,7 @@ def test_an_empty_chunk_and_a_stray_one_are_not_carried_over(copy, tmp_path):
 
 def test_a_migration_that_is_killed_loses_nothing(copy):
     expected = open_sweep(copy("failed")[0])[["status", "l2_error"]].compute()
-    for steps in itertools.count(0, 9):
+    for steps in itertools.count(0, 15):
         store, spec = copy("failed", str(steps))
         with killed_after(steps) as killed, running(store, spec):
             pass

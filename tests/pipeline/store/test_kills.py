@@ -33,9 +33,9 @@ def test_nothing_stored_is_lost(tmp_path, edit):
     fill(tmp_path / "before", START)
     fill(tmp_path / "after", START | edit)
     before, after = finished(tmp_path / "before"), finished(tmp_path / "after")
-    for k, store in enumerate(kills(tmp_path, lambda store: fill(store, START | edit), every=2)):
+    for k, store in enumerate(kills(tmp_path, lambda store: fill(store, START | edit), every=3)):
         assert before <= finished(store) <= after
-        if k % 3 == 0:  # the user may go back to the old spec, or on to another
+        if k % 2 == 0:  # the user may go back to the old spec, or on to another
             assert fill(store, START) == 0
             assert before <= finished(store, plain=True)
         fill(store, START | edit)

@@ -19,7 +19,9 @@ ALL = SPEC | {"metrics": None, "s": "s_star", "seeds": 5}
 
 def usage(store):
     paths = [*store.rglob("*")]
-    return sum(path.is_file() for path in paths), sum(-(-p.stat().st_size // 4096) * 4096 for p in paths)
+    return sum(path.is_file() for path in paths), sum(
+        -(-p.stat().st_size // 4096) * 4096 for p in paths
+    )
 
 
 def fill_with_noise(store, spec):
@@ -45,7 +47,10 @@ def fill_with_noise(store, spec):
     ids=["whole", "97% skipped"],
 )
 def test_ten_thousand_points_take_few_files_as_was_forecast(tmp_path, grid, ragged):
-    wide = {"n": {"start": 101, "stop": 130 if ragged else 200}, "s_star": {"start": 1, "stop": 100}}
+    wide = {
+        "n": {"start": 101, "stop": 130 if ragged else 200},
+        "s_star": {"start": 1, "stop": 100},
+    }
     forecast, data = fill_with_noise(tmp_path, ALL | wide | grid)
     files, disk = usage(tmp_path)
     assert files < 1000

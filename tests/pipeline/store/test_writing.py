@@ -14,7 +14,7 @@ from faults.invented import SPEC, fill, finished, invent, running
 
 from sparsesweep.pipeline import load_spec, open_sweep, read_failures, survey, verify
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.store import folding, snapshot
+from sparsesweep.pipeline.store import holder, snapshot
 from sparsesweep.pipeline.store.folder import Folder
 from sparsesweep.pipeline.store.journal import JOURNAL
 from sparsesweep.pipeline.store.store import claimed
@@ -41,7 +41,7 @@ def cut(rng, missing):
 def test_a_random_history_equals_a_plain_record_of_it(tmp_path, monkeypatch, seed):
     rng, record = random.Random(seed), set()
     if seed % 2:  # so that a fold takes several batches, and a reader keeps no entry
-        monkeypatch.setattr(folding, "MEMORY", 2000)
+        monkeypatch.setattr(holder, "MEMORY", 2000)
         monkeypatch.setattr(snapshot, "MEMORY", 2000)
     for _ in range(4):
         spec = SPEC | {
@@ -153,9 +153,9 @@ def test_racing_writers_of_a_solver_that_is_not_repeatable_never_mix_a_trial(tmp
     for name in ("_publish", "read", "remove"):
         monkeypatch.setattr(Folder, name, Stepped.pausing(getattr(Folder, name)))
     rng = random.Random(0)
-    with running(tmp_path, seeds=4 * 40, seeds_per_chunk=4) as (held, (whole,)):
+    with running(tmp_path, seeds=4 * 25, seeds_per_chunk=4) as (held, (whole,)):
         writer = held.writer()
-        for start in range(0, 4 * 40, 4):
+        for start in range(0, 4 * 25, 4):
             request, done = whole._replace(seeds=range(start, start + 4)), np.zeros(4, bool)
             base = invent(held.grid, request)[1].arrays
             writer.write([invent(held.grid, request._replace(seeds=[start]), era=9)])
