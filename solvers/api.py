@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from functools import cached_property, partial, update_wrapper, wraps
+from functools import cached_property, update_wrapper, wraps
 from typing import TYPE_CHECKING, Annotated, Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -29,7 +29,7 @@ from sparsesweep.solvers.results import Fit, Outcome, Path
 from sparsesweep.solvers.support import mark_diverged
 
 if TYPE_CHECKING:
-    from sparsesweep.solvers.general import Algorithm
+    from sparsesweep.solvers.general import Estimate, Problem
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Path])
@@ -144,11 +144,16 @@ class Solver(Generic[P]):
             given[2] = given[2].replace(default=None)
         self.__signature__ = inspect.Signature(given + self._parameters, return_annotation=Fit)
         self._fast: Callable[..., Path] | None = None
+        self.fast_snapshots = False
         if not general:
             self.fast_path(function)
 
-    def fast_path(self, solve: F) -> F:
-        """Decorate the fast path. It serves while each option that it lacks is at its default."""
+    def fast_path(self, solve: F, *, snapshots: bool = False) -> F:
+        """Decorate the fast path. It serves while each option that it lacks is at its default.
+
+        With `snapshots`, it heeds those of a `Batch`, so it serves joint problems too.
+        """
+        self.fast_snapshots = snapshots or self.multi_output
         self._fast, keywords = solve, _keywords(solve)
         self._takes_rule = "until" in keywords
         self._fast_defaults = {k: v for k, v in self.defaults.items() if k in keywords}
@@ -161,10 +166,14 @@ class Solver(Generic[P]):
             return False
         return all(options.get(name, default) == default for name, default in self._fixed)
 
-    def algorithm(self, levels: Ints, options: Mapping[str, Any]) -> "Algorithm":
-        """The general form, for these levels and checked options."""
+    def estimates(
+        self, problem: "Problem", levels: Ints, options: Mapping[str, Any]
+    ) -> Iterable["Estimate"]:
+        """Run the general form, with checked options."""
         assert self.general is not None
-        return partial(self.general, levels=levels, **{p.name: options[p.name] for p in self._own})
+        own = {option.name: options[option.name] for option in self._own}
+        found: Iterable[Estimate] = self.general(problem, levels, **own)
+        return found
 
     def cost(self, n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
         """Rough seconds for a dense problem. It refuses sizes that the options do not fit."""
@@ -214,9 +223,7 @@ class Solver(Generic[P]):
             options = self.defaults | options
             if reason := self.refusal(set(), options):
                 raise InputError(reason)
-            asked = levels if self.needs_level else np.array([len(batch.matrix.scale)])
-            algorithm = self.algorithm(asked, options)
-            return general_path(algorithm, self.may_diverge, batch, levels, options)
+            return general_path(self, batch, levels, options)
         path = self._solve(batch, levels, options)
         if self.may_diverge:
             mark_diverged(batch, path)

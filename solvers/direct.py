@@ -63,19 +63,15 @@ def solve_directly(
     distinct = sorted(set(asked))
     levels = np.array(distinct, np.int64)
     seconds = solver.cost(n, d, levels, options)
-    if (
-        traits
-        or (options["joint"] and y.ndim > 1 and solver.general)
-        or not solver.is_fast(options)
-    ):
+    joint = y.ndim > 1 and (options["joint"] or solver.multi_output)
+    if traits or (joint and not solver.fast_snapshots) or not solver.is_fast(options):
         from sparsesweep.solvers.general import general_fits
         from sparsesweep.solvers.operators import Operator, checked_matrix
 
         operator = Operator(checked_matrix(A), column_norms, normalize=options["normalize"])
-        algorithm = solver.algorithm(levels, options)
-        fits = general_fits(algorithm, solver.may_diverge, operator, y, options)
+        fits = general_fits(solver, operator, y, levels, options)
     else:
-        fits = _dense_fits(solver, A, y, levels, seconds, options)
+        fits = _dense_fits(solver, A, y, levels, seconds, joint, options)
     place = dict(zip(distinct, fits, strict=True))
     return [place[level] for level in asked]
 
@@ -86,26 +82,28 @@ def _dense_fits(
     y: Floats,
     levels: Ints,
     seconds: float,
+    joint: bool,
     options: dict[str, Any],
 ) -> list[Fit]:
     d = A.shape[1]
     matrix, column_unit = _safe_matrix(A, options.get("normalize", True))
-    targets, energy, unit = _safe_targets(y)
-    m, joint = len(targets), solver.multi_output and y.ndim == 2
+    snapshots = y.shape[1] if joint else 1
+    targets, energy, unit = _safe_targets(y, 1 if solver.multi_output else snapshots)
+    m = len(targets)
     coef = np.zeros((m, len(levels), d))
 
     def solve(part: slice) -> Fields:
         corr = targets[part] @ matrix.A
         corr *= matrix.scale
         scaled_by = None if unit is None else unit[part]
-        batch = Batch(matrix, targets[part], corr, energy[part], m, unit=scaled_by, joint=joint)
+        batch = Batch(matrix, targets[part], corr, energy[part], m, scaled_by, snapshots)
         return _gather(batch, solver.solve(batch, levels, **options), coef[part])
 
-    size = m if joint else _piece_size(d, levels, seconds)
+    size = snapshots * max(1, _piece_size(d, levels, seconds) // snapshots)
     pieces = _map(solve, [slice(t, t + size) for t in range(0, m, size)], m * seconds)
     if unit is not None or column_unit is not None:
         _restore_scale(coef, unit, column_unit)
-    return [_fit(coef, pieces, level, y.ndim == 1, joint) for level in range(len(levels))]
+    return [_fit(coef[:, level], pieces, level, y.shape, joint) for level in range(len(levels))]
 
 
 def _checked_problem(A: Any, y: ArrayLike, joint: bool) -> tuple[Any, Numbers, set[str]]:
@@ -162,7 +160,7 @@ def _units(array: Floats, squared_norms: Floats, name: str) -> Floats | None:
         return None
     if not np.isfinite(squared_norms).all():
         require_finite(array, name)
-    columns = array.reshape(len(array), -1)
+    columns = array.reshape(-1, len(squared_norms))
     extreme = (squared_norms <= 1 / SAFE_RANGE) | (squared_norms >= SAFE_RANGE)
     peak = np.zeros(len(extreme))
     for j in np.flatnonzero(extreme):
@@ -170,12 +168,16 @@ def _units(array: Floats, squared_norms: Floats, name: str) -> Floats | None:
     return np.where(peak > 0, np.ldexp(0.5, np.frexp(peak)[1]), 1.0) if peak.any() else None
 
 
-def _safe_targets(y: Floats) -> tuple[Floats, Floats, Floats | None]:
-    """The right-hand sides as rows, their squared norms, and what they were divided by."""
-    targets = y.reshape(len(y), -1).T
+def _safe_targets(y: Floats, together: int) -> tuple[Floats, Floats, Floats | None]:
+    """The right-hand sides as rows, their squared norms, and what they were divided by.
+
+    Each run of so many rows as are `together` is divided alike.
+    """
+    targets = y.T.reshape(-1, len(y))
     energy = np.einsum("ij,ij->i", targets, targets)
-    unit = _units(y, energy, "y")
+    unit = _units(y, energy if together == 1 else energy.reshape(-1, together).max(axis=1), "y")
     if unit is not None:
+        unit = np.repeat(unit, together)
         targets = targets / unit[:, None]
         energy = np.einsum("ij,ij->i", targets, targets)
     return targets, energy, unit
@@ -265,12 +267,17 @@ def _restore_scale(coef: Floats, unit: Floats | None, column_unit: Floats | None
         raise InputError("the scales of A and y differ so much that float64 cannot hold x")
 
 
-def _fit(coef: Floats, pieces: list[Fields], level: int, single: bool, joint: bool) -> Fit:
+def _fit(
+    coef: Floats, pieces: list[Fields], level: int, shape: tuple[int, ...], joint: bool
+) -> Fit:
+    """The fit for a y of this `shape`, from `coef` (rows of y, d)."""
     fields: Fields = {}
     for name in pieces[0]:
-        parts = [piece[name][level] for piece in pieces]
-        if single or (joint and name != "intercept"):
-            fields[name] = parts[0][0].item() if name in _NUMBERS else parts[0][0]
+        shared = joint and name != "intercept"
+        if len(shape) == 1 + shared:
+            item = pieces[0][name][level][0]
+            fields[name] = item.item() if name in _NUMBERS else item
         else:
+            parts = [piece[name][level][:: shape[1] if shared else 1] for piece in pieces]
             fields[name] = np.concatenate(parts) if name in _NUMBERS else list(chain(*parts))
-    return Fit(coef[0, level] if single else coef[:, level].T, **fields)
+    return Fit(coef.reshape(*shape[:0:-1], -1).T, **fields)

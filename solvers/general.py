@@ -3,7 +3,7 @@
 It is a function ``f(problem, levels, *, options)`` that yields an `Estimate` for each level.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +16,14 @@ from sparsesweep.solvers.results import POWER_OF_Y, RESIDUE, SAME_LOSS, Fit, Out
 from sparsesweep.solvers.structure import Structure, squares
 
 if TYPE_CHECKING:
+    from sparsesweep.solvers.api import Solver
     from sparsesweep.solvers.operators import Operator
     from sparsesweep.solvers.problem import Batch
 
 #: A piece of a batch has at most this many entries in one x, so that its vectors stay in cache.
 PIECE_ENTRIES = 2**17
+#: And at most this many in an s×s factor for each problem.
+FACTOR_ENTRIES = 2**23
 
 
 @dataclass(frozen=True)
@@ -104,9 +107,6 @@ class Estimate:
     residue: float = RESIDUE
 
 
-Algorithm = Callable[[Problem], Iterable[Estimate]]
-
-
 def separately(
     run: Callable[[Problem, int], Estimate], problem: Problem, levels: Ints
 ) -> Iterator[Estimate]:
@@ -153,30 +153,34 @@ def _supports(problem: Problem, found: Estimate) -> list[Ints]:
     return [np.flatnonzero(row) for row in kept]
 
 
-def _pieces(problem: Problem) -> Iterator[slice]:
-    size = max(1, PIECE_ENTRIES // (problem.y.shape[1] * max(problem.A.shape)))
-    return (slice(t, t + size) for t in range(0, len(problem), size))
+def _solved(
+    solver: "Solver[Any]", problem: Problem, levels: Ints, options: Mapping[str, Any]
+) -> Iterator[tuple[slice, int, Estimate]]:
+    """Each piece of the problems, the place of each level, and the judged estimate there."""
+    size = PIECE_ENTRIES // (problem.y.shape[1] * max(problem.A.shape))
+    if solver.needs_level:
+        size = min(size, FACTOR_ENTRIES // (1 + min(levels[-1], problem.A.shape[0])) ** 2)
+    size = max(size, 1)
+    for first in range(0, len(problem), size):
+        part = slice(first, first + size)
+        piece = problem[part]
+        for level, found in enumerate(solver.estimates(piece, levels, options)):
+            yield part, level, _judged(piece, found, solver.may_diverge)
 
 
 def general_fits(
-    algorithm: Algorithm, may_diverge: bool, A: "Operator", y: Numbers, options: Mapping[str, Any]
+    solver: "Solver[Any]", A: "Operator", y: Numbers, levels: Ints, options: Mapping[str, Any]
 ) -> list[Fit]:
     """A direct call's fit at each level. y is (n,) or (n, m), with snapshots after n if joint."""
     require_finite(y, "y")
     joint = options["joint"] and y.ndim > 1
     problem = Problem.of(A, y.reshape(len(y), y.shape[1] if joint else 1, -1).T, options)
-    coef: list[Numbers] = []
-    fields: list[dict[str, list[Any]]] = []
-    for part in _pieces(problem):
-        piece = problem[part]
-        for level, estimate in enumerate(algorithm(piece)):
-            if level == len(coef):
-                coef.append(problem.zeros())
-                fields.append({})
-            found = _judged(piece, estimate, may_diverge)
-            _restore_scale(piece, found, coef[level][part])
-            for name, items in _fields(piece, found).items():
-                fields[level].setdefault(name, []).extend(items)
+    coef = [problem.zeros() for _ in levels]
+    fields: list[dict[str, list[Any]]] = [{} for _ in levels]
+    for part, level, found in _solved(solver, problem, levels, options):
+        _restore_scale(problem[part], found, coef[level][part])
+        for name, items in _fields(problem[part], found).items():
+            fields[level].setdefault(name, []).extend(items)
     fits = []
     for x, items in zip(coef, fields, strict=True):
         if y.ndim == 1 + joint:
@@ -213,13 +217,9 @@ def _fields(problem: Problem, found: Estimate) -> dict[str, list[Any]]:
 
 
 def general_path(
-    algorithm: Algorithm,
-    may_diverge: bool,
-    batch: "Batch",
-    levels: Ints,
-    options: Mapping[str, Any],
+    solver: "Solver[Any]", batch: "Batch", levels: Ints, options: Mapping[str, Any]
 ) -> Path:
-    """The path of a real dense batch. If the algorithm gives one estimate, all levels share it."""
+    """The path of a real dense batch."""
     from sparsesweep.solvers.operators import Operator
 
     matrix, normalize = batch.matrix, options["normalize"]
@@ -233,12 +233,12 @@ def general_path(
     )
     shape, residue = (len(batch), len(levels)), RESIDUE
     x, iterations, outcome = np.zeros((*shape, A.shape[1])), np.zeros(shape), np.zeros(shape)
-    for part in _pieces(problem):
-        found = [_judged(problem[part], one, may_diverge) for one in algorithm(problem[part])]
-        x[part] = np.concatenate([one.x for one in found], axis=1) * own_unit[part, None, None]
-        iterations[part] = np.column_stack([one.iterations for one in found])
-        outcome[part] = np.column_stack([one.outcome for one in found])
-        residue = found[0].residue if found[0].support is None else 0.0
+    asked = levels if solver.needs_level else np.array([A.shape[1]])
+    for part, level, found in _solved(solver, problem, asked, options):
+        at = part, slice(level, level + 1 if solver.needs_level else None)
+        x[at] = found.x * own_unit[part, None, None]
+        iterations[at], outcome[at] = found.iterations[:, None], found.outcome[:, None]
+        residue = found.residue if found.support is None else 0.0
     path = Path.from_dense(batch, levels, x)
     path.estimates.iterations[:], path.estimates.outcome[:] = iterations, outcome
     return replace(path, scale=A.scale, residue=residue)

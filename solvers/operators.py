@@ -10,7 +10,7 @@ import scipy
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from sparsesweep.common.arrays import EPS, Floats, Ints, Numbers, as_numbers, require_finite
+from sparsesweep.common.arrays import EPS, Floats, Ints, Numbers, as_numbers, padded, require_finite
 from sparsesweep.common.errors import InputError
 
 #: The two sides of the adjoint test may differ by this share, in double and in single precision.
@@ -338,3 +338,19 @@ class Operator:
         columns = _columns(self.given, index)
         columns *= self.scale[index][..., None]
         return columns
+
+    def inner_products(self, index: Ints, j: Ints) -> Numbers:
+        """aᵢᴴaⱼ for the columns i in each row of `index`, and that row's j."""
+        if isinstance(self.given, Transform):
+            scale = self.scale[index] * self.scale[j, None]
+            return np.asarray(self.given.inner_products(index, j[:, None]) * scale)
+        return np.take_along_axis(self.adjoint(self.columns(j)), index, axis=1)
+
+    @cached_property
+    def gram(self) -> Numbers:
+        """Row j is Aᴴaⱼ, padded to whole lanes."""
+        d = self.shape[1]
+        columns = self.columns(np.arange(d))
+        gram = np.zeros((d, padded(d)), columns.dtype)
+        np.matmul(columns, columns.conj().T, out=gram[:, :d])
+        return gram

@@ -109,8 +109,8 @@ class Batch:
     #: (m,). If given, the user's y was divided by this to keep its squares within float64's range.
     #: An option in the units of y must be divided likewise.
     unit: Floats | None = None
-    #: The rows of y are the targets of one multi-output problem.
-    joint: bool = False
+    #: Each run of this many rows of y is one problem, whose snapshots or targets share a support.
+    snapshots: int = 1
 
     @classmethod
     def of(cls, matrix: Matrix, y: Floats) -> "Batch":
@@ -125,7 +125,7 @@ class Batch:
     def __getitem__(self, part: slice) -> "Batch":
         y, corr, energy = self.y[part], self.corr[part], self.energy[part]
         unit = None if self.unit is None else self.unit[part]
-        return Batch(self.matrix, y, corr, energy, self.problems, unit, self.joint)
+        return Batch(self.matrix, y, corr, energy, self.problems, unit, self.snapshots)
 
     @property
     def problems(self) -> int:

@@ -34,13 +34,13 @@ def fastcan(
 
     The options are `ols`'s. With several targets, `residual_norm` is a Frobenius norm.
     """
-    picks = (1 if batch.joint else batch.problems) * int(levels[-1])
+    picks = batch.problems // batch.snapshots * int(levels[-1])
     atoms = Dictionary.of(batch.matrix, picks, centred=True)
     selection, stop = select(atoms, include, exclude, weight=None), stop_loss(batch, residual_norm)
     mean, energy = moments(batch.y.T)
     centred = replace(batch, y=(batch.y - mean[:, None]) * (energy > 0)[:, None], energy=energy)
     y_error = centring_error(mean)
-    if batch.joint and len(batch) > 1 and energy.any():
+    if batch.snapshots > 1 and energy.any():
         path, scores = _jointly(centred, levels, atoms, selection, stop, y_error)
     else:
         centred = replace(centred, corr=correlate_all(atoms, centred.y))

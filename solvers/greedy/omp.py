@@ -1,6 +1,6 @@
 """Orthogonal matching pursuit, which the other greedy solvers are forms of."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from pydantic import Field
 from sparsesweep.common.arrays import Ints
 from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.api import CAPABILITIES, Indices, general_solver
-from sparsesweep.solvers.general import Estimate, Problem, separately
+from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.greedy.dense import greedy_path, select, stop_loss
 from sparsesweep.solvers.greedy.dictionary import Dictionary
+from sparsesweep.solvers.greedy.growing import GrowingFit
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Outcome, Path
 
@@ -31,7 +32,13 @@ def greedy_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> flo
     return 1e-6 + 2.5e-11 * d * steps * (steps + 50)
 
 
-@general_solver(cost=greedy_cost, supports=CAPABILITIES, may_diverge=False)
+def _refuse(asked: Set[str], options: Mapping[str, Any]) -> str | None:
+    if "logistic" in asked and options["residual_norm"]:
+        return "omp: residual_norm is for the squared loss; with another, give s alone"
+    return None
+
+
+@general_solver(cost=greedy_cost, supports=CAPABILITIES, refuse=_refuse, may_diverge=False)
 def omp(
     problem: Problem,
     levels: Ints,
@@ -40,7 +47,11 @@ def omp(
     include: Indices = (),
     exclude: Indices = (),
 ) -> Iterator[Estimate]:
-    """Orthogonal matching pursuit: pick the column with the largest |aⱼᵀr|, refit, and repeat.
+    """Orthogonal matching pursuit: pick the column with the largest |aⱼᴴr|, refit, and repeat.
+
+    With snapshots or blocks, it picks the group whose correlations have the largest norm. Another
+    `loss` puts its gradient in their place. With `nonnegative`, only positive correlations count
+    and the refit keeps x ≥ 0; a pick that this sets to 0 counts towards s, but not as support.
 
     Args:
         normalize: Compare unit-norm columns. Otherwise a longer column scores higher.
@@ -48,33 +59,62 @@ def omp(
         include: Columns to pick first, in this order. They count towards s.
         exclude: Columns never to pick.
     """
-    A, structure = problem.A, problem.structure
-    allowed = np.ones(A.shape[1] // structure.block)
-    allowed[[j // structure.block for j in exclude]] = 0
-    first = list(dict.fromkeys(j // structure.block for j in include))
-
-    def run(one: Problem, s: int) -> Estimate:
-        x, support, outcome = one.zeros(), np.empty(0, np.int64), int(Outcome.CONVERGED)
-        rounding = 1e-26 * structure.sizes(one.descent(A.forward(x))).max()
-        for k in range(s // structure.block):
-            z = A.forward(x)
-            if residual_norm and np.sqrt(2 * one.value(z)) <= residual_norm / one.unit:
-                break
-            sizes = structure.sizes(one.descent(z)) * allowed
-            sizes[support // structure.block] = 0
-            if k >= len(first) and sizes.max() <= rounding:
-                outcome = max(outcome, Outcome.EXHAUSTED)
-                break
-            group = first[k] if k < len(first) else sizes.argmax()
-            support = np.append(support, structure.entries(np.array([group])))
-            x, outcome = one.fit(support, start=x)
-        return Estimate(x, len(support), outcome, support=support)
-
-    return separately(run, problem, levels)
+    return pursue(problem, levels, residual_norm, include, exclude, ols=False)
 
 
-@omp.fast_path
-def _dense(
+def pursue(
+    problem: Problem,
+    levels: Ints,
+    residual_norm: float,
+    include: Indices,
+    exclude: Indices,
+    *,
+    ols: bool,
+) -> Iterator[Estimate]:
+    """The greedy loop. The problems of the batch take each step together."""
+    A, structure, block = problem.A, problem.structure, problem.structure.block
+    fit = GrowingFit(problem, int(levels[-1]), orthogonal=ols)
+    first, k = _included(problem, include, exclude), 0
+    allowed = np.ones((len(problem), A.shape[1] // block))
+    allowed[:, [j // block for j in exclude]] = 0.0
+    running = np.arange(len(problem))
+    for s in levels:
+        while k < s // block and len(running):
+            if residual_norm and k >= len(first):
+                near = (
+                    np.sqrt(2 * problem.value(A.forward(fit.x()))) <= residual_norm / problem.unit
+                )
+                running = running[~near[running]]
+            if k < len(first):
+                groups = np.full(len(running), first[k])
+            else:
+                groups = fit.best(allowed / fit.orthogonal() if ols else allowed)[running]
+            if (useless := groups < 0).any():
+                ended = running[useless]
+                fit.outcome[ended[fit.outcome[ended] == Outcome.CONVERGED]] = Outcome.EXHAUSTED
+                running, groups = running[~useless], groups[~useless]
+            if len(running):
+                allowed[running, groups] = 0.0
+                fit.add(running, structure.entries(groups[:, None]))
+            k += 1
+        yield fit.estimate()
+
+
+def _included(problem: Problem, include: Indices, exclude: Indices) -> list[int]:
+    """The groups of the columns to `include`, less any that depends on those before it."""
+    block, groups, rank = problem.structure.block, list[int](), 0
+    if both := {j // block for j in include} & {j // block for j in exclude}:
+        raise InputError(f"the block at column {min(both) * block} is both included and excluded")
+    for group in dict.fromkeys(j // block for j in include):
+        index = problem.structure.entries(np.array([*groups, group]))
+        norms = problem.A.norms[index, None]
+        columns = problem.A.columns(index) / np.where(norms > 0, norms, 1.0)
+        if (more := int(np.linalg.matrix_rank(columns))) > rank:
+            groups, rank = [*groups, group], more
+    return groups
+
+
+def pursue_dense(
     batch: Batch,
     levels: Ints,
     *,
@@ -83,7 +123,17 @@ def _dense(
     include: Indices,
     exclude: Indices,
     until: Recovery = NEVER,
+    ols: bool = False,
 ) -> Path:
-    atoms = Dictionary.of(batch.matrix, batch.problems * int(levels[-1]))
-    selection = select(atoms, include, exclude, weight=atoms.diag if normalize else 1 / atoms.scale)
-    return greedy_path(batch, levels, atoms, selection, stop_loss(batch, residual_norm), until)[0]
+    """The fast path of `pursue`."""
+    snapshots = batch.snapshots
+    atoms = Dictionary.of(batch.matrix, batch.problems // snapshots * int(levels[-1]))
+    weight = None if ols else atoms.diag if normalize else 1 / atoms.scale
+    selection = select(atoms, include, exclude, weight=weight)
+    stop = np.ascontiguousarray(stop_loss(batch, residual_norm)[::snapshots])
+    return greedy_path(batch, levels, atoms, selection, stop, until, importance=np.ones(snapshots))[
+        0
+    ]
+
+
+omp.fast_path(pursue_dense, snapshots=True)

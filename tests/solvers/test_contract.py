@@ -17,7 +17,10 @@ FIRST_ORDER = ["iht", "accelerated_iht", "niht"]
 REFITTING = ["omp", "ols", "htp", "pht", "subspace_pursuit", "best_subset"]
 EXACT = [*REFITTING, "fastcan", "cosamp", "lasso", "dantzig"]
 
-every = pytest.mark.parametrize("name", solver_names())
+#: These are told the sparsity. test_capabilities.py covers the others too.
+LEVELLED = [name for name in solver_names() if find_solver(name).needs_level]
+
+every = pytest.mark.parametrize("name", LEVELLED)
 
 
 def among(names):
@@ -97,7 +100,7 @@ def test_s_above_the_rank(name, n):
         assert (len(fit.support), fit.outcome) == (3, "exhausted")
 
 
-@every
+@among(solver_names())
 @pytest.mark.parametrize(
     ("A", "y", "s", "cause"),
     [
@@ -144,7 +147,7 @@ def test_a_diverged_fit_is_no_answer():
 
 
 # The Dantzig selector bounds Aᵀr and not r, so its exact optimum can fit worse than 0.
-@among(set(solver_names()) - {"dantzig"})
+@among(set(LEVELLED) - {"dantzig"})
 def test_no_fit_is_worse_than_zero_on_smooth_spectra(name):
     centres = np.linspace(0, 1, 6)[:, None]
     peaks = np.exp(-25 * (np.linspace(0, 1, 60) - centres) ** 2)
@@ -170,7 +173,7 @@ def test_an_exact_solve_keeps_a_small_term_but_not_rounding(name):
             assert sorted(fit.support) == [1, 4, 7]
 
 
-@among(set(solver_names()) - set(FIRST_ORDER))
+@among(set(LEVELLED) - set(FIRST_ORDER))
 @pytest.mark.parametrize("x", [[1, 1], [2, -1]], ids=str)
 def test_two_columns_at_a_tiny_angle(name, x):
     plane = np.linalg.qr(np.random.default_rng(2).standard_normal((10, 2)))[0]

@@ -27,7 +27,10 @@ KINDS = {
     "complex sparse": (scipy.sparse.coo_array(COMPLEX), COMPLEX),
     "scipy": (aslinearoperator(COMPLEX), COMPLEX),
     "vectors only": (LinearOperator((5, 12), lambda x: x @ REAL.T, lambda r: r @ REAL), REAL),
-    "pylops": (pylops.Restriction(12, ROWS) @ pylops.signalprocessing.DCT(12), dct(12)[ROWS] / 12**0.5),
+    "pylops": (
+        pylops.Restriction(12, ROWS) @ pylops.signalprocessing.DCT(12),
+        dct(12)[ROWS] / 12**0.5,
+    ),
     "dct": (PartialDCT(16, ROWS), dct(16)[ROWS]),
     "dct with a zero column": (PartialDCT(13, [1, 5]), dct(13)[[1, 5]]),
     "fourier": (PartialFourier(12, ROWS), scipy.fft.fft(np.eye(12))[ROWS]),
