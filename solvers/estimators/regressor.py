@@ -20,7 +20,8 @@ class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
     Args:
         solver: A name in the solver table.
-        s: The sparsity level. By default a tenth of the features, and at least 1.
+        s: The sparsity level. By default a tenth of the features, and at least one block; or no
+            limit, given a `penalty`. A solver that needs no level ignores it.
         fit_intercept: Centre X and y first. `fastcan` always does.
         options: The solver's options. A search can also set one alone, as ``options__NAME``.
 
@@ -55,12 +56,18 @@ class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         """Fit the model. A solver that diverges raises, and one that runs out of steps warns."""
         A, targets = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
         solver = find_solver(self.solver)
+        options = solver.checked(self.options or {})
+        if options.get("loss", "squared") != "squared":
+            raise InputError(
+                f"SparseRegressor fits only the squared loss; for another, call {solver.name} itself"
+            )
         if self.fit_intercept:
             (A, x_mean), (targets, y_mean) = _centred(A), _centred(targets)
         elif solver.name == "fastcan":
             raise InputError("fastcan always fits an intercept; use ols for a model without one")
-        s = max(1, A.shape[1] // 10) if self.s is None else self.s
-        fit = solver(A, targets, s, **(self.options or {}))
+        d = A.shape[1]
+        usual = max(options["block"], d // 10) if options.get("penalty") is None else d
+        fit = solver(A, targets, usual if self.s is None else self.s, **(self.options or {}))
         outcomes = np.atleast_1d(fit.outcome)
         if "diverged" in outcomes:
             raise InputError(

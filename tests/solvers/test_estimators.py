@@ -12,12 +12,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from sparsesweep.solvers import InputError
-from sparsesweep.solvers.api import solver_names
+from sparsesweep.solvers.api import find_solver, solver_names
 from sparsesweep.solvers.estimators import FastCanSelector, SparseRegressor
 
 
+def regressor(name):
+    return SparseRegressor(
+        name, options={"support": [0]} if find_solver(name).needs_support else None
+    )
+
+
 @pytest.mark.parametrize(
-    "estimator", [FastCanSelector(), *map(SparseRegressor, solver_names())], ids=repr
+    "estimator", [FastCanSelector(), *map(regressor, solver_names())], ids=repr
 )
 def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_skip=None, on_fail=None)
@@ -67,3 +73,14 @@ def test_a_fit_that_failed_says_so():
         SparseRegressor("iht", 5, options={"max_iter": 2}).fit(X, y)
     with pytest.raises(InputError, match="intercept"):
         SparseRegressor("fastcan", fit_intercept=False).fit(X, y)
+    with pytest.raises(InputError, match="needs `support`"):
+        SparseRegressor("oracle").fit(X, y)
+    with pytest.raises(InputError, match="only the squared loss"):
+        SparseRegressor(options={"loss": "logistic"}).fit(X, y > 150)
+
+
+def test_options_that_describe_the_problem_reach_the_solver():
+    X, y = load_diabetes(return_X_y=True)
+    model = SparseRegressor(s=10, options={"nonnegative": True}).fit(X, y)
+    assert_allclose(model.coef_, LinearRegression(positive=True).fit(X, y).coef_)
+    assert SparseRegressor(options={"block": 2}).fit(X, y).support_.tolist() == [2, 3]

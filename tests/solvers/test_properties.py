@@ -7,9 +7,10 @@ from numpy.testing import assert_allclose
 from sparsesweep.solvers.api import find_solver, solver_names
 
 S = 4
+LEVELLED = [name for name in solver_names() if find_solver(name).needs_level]
 
 
-@pytest.fixture(params=solver_names())
+@pytest.fixture(params=LEVELLED)
 def solver(request):
     return find_solver(request.param)
 
@@ -66,7 +67,7 @@ def test_the_support_is_the_non_zeros_and_within_the_level(solver, problem):
         assert len(fit.support) <= s
 
 
-@pytest.mark.parametrize("name", [n for n in solver_names() if not find_solver(n).multi_output])
+@pytest.mark.parametrize("name", [n for n in LEVELLED if not find_solver(n).multi_output])
 def test_right_hand_sides_are_separate_problems(name, problem):
     A, y, rng = problem
     solver, ys = find_solver(name), np.c_[y, np.zeros_like(y), rng.standard_normal(len(y))]

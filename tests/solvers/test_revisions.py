@@ -30,7 +30,8 @@ def fingerprint(solver):
     values = []
     for A, y in problems():
         probe = np.cos(np.arange(A.shape[1])) * np.linalg.norm(A, axis=0) / np.linalg.norm(y)
-        for options in {}, {"normalize": False}:
+        given = {"support": [0, 3, 4]} if solver.needs_support else {}
+        for options in given, given | {"normalize": False}:
             values += [probe @ fit.coef for fit in solver.path(A, y, [2, 4, 6], **options)]
     return values
 
