@@ -2,16 +2,19 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from sparsesweep.common.arrays import EPS, Floats, Ints, Numbers, as_numbers, padded, require_finite
+from sparsesweep.common.arrays import EPS, Floats, Ints, Numbers, as_numbers, require_finite
 from sparsesweep.common.errors import InputError
+
+T = TypeVar("T")
 
 #: The two sides of the adjoint test may differ by this share, in double and in single precision.
 ADJOINT_ERROR, SINGLE_ADJOINT_ERROR = 1e-7, 1e-3
@@ -39,6 +42,10 @@ class Transform(LinearOperator):  # type: ignore[misc]
     @abstractmethod
     def adjoint_times(self, r: Numbers) -> Numbers:
         """Aᴴr along the last axis."""
+
+    def normal_times(self, x: Numbers) -> Numbers:
+        """AᴴAx along the last axis. It may overwrite x."""
+        return self.adjoint_times(self.times(x))
 
     @abstractmethod
     def columns(self, index: Ints) -> Numbers:
@@ -94,6 +101,12 @@ class PartialDCT(Transform):
         image: Numbers = scipy.fft.dct(spectrum, type=3, overwrite_x=True)
         return image
 
+    def normal_times(self, x: Numbers) -> Numbers:
+        spectrum = scipy.fft.dct(x, overwrite_x=True)
+        spectrum *= self._halves[:-1]
+        image: Numbers = scipy.fft.dct(spectrum, type=3, overwrite_x=True)
+        return image
+
     def columns(self, index: Ints) -> Numbers:
         d = self.shape[1]
         entries: Floats = self._cosines[np.multiply.outer(2 * index + 1, self.rows) % (4 * d)]
@@ -111,10 +124,13 @@ class PartialDCT(Transform):
         return math.sqrt(2) * np.cos(np.arange(4 * d) * (np.pi / (2 * d)))
 
     @cached_property
+    def _halves(self) -> Floats:
+        return self._spectrum(np.full(len(self.rows), 0.5), self.shape[1] + 1)
+
+    @cached_property
     def _sums(self) -> Floats:
         """Σ cos(π·row·t/d) for t < 2d, in which row 0 counts a half."""
-        halves = self._spectrum(np.full(len(self.rows), 0.5), self.shape[1] + 1)
-        sums = scipy.fft.dct(halves, type=1, overwrite_x=True)
+        sums = scipy.fft.dct(self._halves, type=1)
         return np.concatenate([sums, sums[-2:0:-1]])
 
 
@@ -309,6 +325,7 @@ class Operator:
 
     def __init__(self, A: Any, norms: ArrayLike | None = None, *, normalize: bool = True) -> None:
         self.given = A
+        self._derived: dict[Callable[[Operator], Any], Any] = {}
         self.shape: tuple[int, int] = A.shape
         self.is_complex = _is_complex(A)
         self.is_dense = isinstance(A, np.ndarray)
@@ -346,11 +363,19 @@ class Operator:
             return np.asarray(self.given.inner_products(index, j[:, None]) * scale)
         return np.take_along_axis(self.adjoint(self.columns(j)), index, axis=1)
 
-    @cached_property
-    def gram(self) -> Numbers:
-        """Row j is Aᴴaⱼ, padded to whole lanes."""
-        d = self.shape[1]
-        columns = self.columns(np.arange(d))
-        gram = np.zeros((d, padded(d)), columns.dtype)
-        np.matmul(columns, columns.conj().T, out=gram[:, :d])
-        return gram
+    def normal(self, index: Ints, values: Numbers) -> Numbers:
+        """AᴴAx for each x that has a row of `values` at that row of `index`, and is 0 elsewhere."""
+        x = np.zeros((len(index), self.shape[1]), values.dtype)
+        x[np.arange(len(index))[:, None], index] = values * self.scale[index]
+        if not isinstance(self.given, Transform):
+            return self.adjoint(_times(self.given, x))
+        image = self.given.normal_times(x)
+        image *= self.scale
+        return image
+
+    def derived(self, function: Callable[["Operator"], T]) -> T:
+        """``function(self)``, computed once for all the pieces of a batch."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        result: T = self._derived[function]
+        return result

@@ -59,7 +59,7 @@ class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         options = solver.checked(self.options or {})
         if options.get("loss", "squared") != "squared":
             raise InputError(
-                f"SparseRegressor fits only the squared loss; for another, call {solver.name} itself"
+                f"SparseRegressor fits only the squared loss; for another, call {solver.name}"
             )
         if self.fit_intercept:
             (A, x_mean), (targets, y_mean) = _centred(A), _centred(targets)

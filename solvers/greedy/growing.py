@@ -7,17 +7,21 @@ ill-conditioned for that, is fitted afresh after each pick.
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sparsesweep.common.arrays import EPS, Bools, Floats, Ints, Numbers, padded
 from sparsesweep.solvers.general import Estimate, Problem
-from sparsesweep.solvers.linalg.jit import inlined, step
-from sparsesweep.solvers.linalg.vectors import add_rows, clear
+from sparsesweep.solvers.linalg.jit import inlined, part, step
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, prefetch, splat, store
+from sparsesweep.solvers.linalg.vectors import dot, zero_rows
 from sparsesweep.solvers.losses import SQUARED
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.solvers.structure import squares
+
+if TYPE_CHECKING:
+    from sparsesweep.solvers.operators import Operator
 
 #: The ‖u‖², on unit-norm columns, up to which inner products keep about 11 digits.
 MAX_GROWTH = 1e4
@@ -36,7 +40,7 @@ TIE = 1 + 1e-12
 class _State(NamedTuple):
     support: Ints  #: (m, width) in order of selection
     coef: Numbers  #: (m, snapshots, width)
-    descent: Numbers  #: (m, snapshots, d)
+    descent: Floats  #: (m, snapshots, parts, d), with real and imaginary parts apart
     sizes: Floats  #: (m, d) the squared norm of each column's descent
     orthogonal: Floats  #: (m, d) that of its part orthogonal to the picks; empty if not wanted
     noise: Floats  #: (m,) the rounding error of a unit-norm column's descent
@@ -62,7 +66,7 @@ class GrowingFit:
         self._state = _State(
             np.zeros((m, width), np.int64),
             np.zeros((m, snapshots, width), y.dtype),
-            descent,
+            _apart(descent),
             self._free.sizes(descent),
             np.tile(A.norms**2, (m * orthogonal, 1)),
             self._first_noise.copy(),
@@ -113,19 +117,14 @@ class GrowingFit:
             self._inverse[:, :k, :k] = old
         support = state.support[which, : k + 1]
         if gram is None:
-            products = A.inner_products(support, support[:, k])
-        else:
-            if gram.place is not state.support:
-                gram.rows[gram.place[which, k], : A.shape[1]] = A.adjoint(A.columns(support[:, k]))
-            products = gram.rows[gram.place[which, k, None], support]
-        products = products.astype(state.z.dtype, copy=False)
-        _extend(state, which, products, A.norms, self._rounding, self._inverse)
-        if gram is None:
-            x = np.zeros((len(which), A.shape[1]), state.z.dtype)
-            x[np.arange(len(which))[:, None], support] = self._inverse[which, k, : k + 1]
-            _descend(state, which, A.adjoint(A.forward(x)))
-        else:
-            _descend_by_rows(state, which, gram, self._inverse, k)
+            products = A.inner_products(support, support[:, k]).astype(state.z.dtype)
+            _extend_all(state, which, products, A.norms, self._rounding, self._inverse)
+            images = A.normal(support, self._inverse[which, k, : k + 1])
+            _descend_all(state, which, _apart(images))
+            return
+        if gram.place is not state.support:
+            _write_rows(gram.rows, gram.place[which, k], A.adjoint(A.columns(support[:, k])))
+        _update_by_rows(state, which, gram, A.norms, self._rounding, self._inverse, k)
 
     def _refit(self, t: int, size: int) -> None:
         state, one = self._state, self.problem[t]
@@ -162,15 +161,21 @@ class GrowingFit:
         )
 
 
-class _GramRows(NamedTuple):
-    """The rows Aᴴaⱼ of the picks, padded to whole lanes."""
+def _apart(values: Numbers) -> Floats:
+    """(..., parts, d), which suits lanes better than complex numbers do."""
+    if values.dtype.kind != "c":
+        return values[..., None, :]
+    return np.stack([values.real, values.imag], axis=-2)
 
-    rows: Numbers
+
+class _GramRows(NamedTuple):
+    """The rows Aᴴaⱼ of the picks."""
+
+    rows: Floats  #: each holds its real part, and then any imaginary one, padded to whole lanes
+    is_complex: bool
     place: Ints  #: (m, width) each pick's row
-    floats: Floats  #: `rows`, with real and imaginary parts side by side
-    sums: Numbers  #: (2, a row) scratch
-    float_sums: Floats
-    weights: Floats  #: (2, width) scratch
+    image: Floats  #: (2, padded d) room for Aᴴq
+    products: Numbers  #: (width,) room for a pick's inner products
 
 
 def _gram_rows(problem: Problem, support: Ints) -> _GramRows | None:
@@ -179,14 +184,30 @@ def _gram_rows(problem: Problem, support: Ints) -> _GramRows | None:
     if not A.is_dense and width > ROWS_A_TRANSFORM:
         return None
     if A.is_dense and d * d <= GRAM_ENTRIES and 2 * m * width >= d:
-        rows, place = A.gram, support
+        rows, place = A.derived(_all_rows), support
     elif m * width * d <= GRAM_ENTRIES:
-        rows = np.zeros((m * width, padded(d)), complex if A.is_complex else float)
-        place = np.arange(m * width).reshape(m, width)
+        rows, place = _blank_rows(A, m * width), np.arange(m * width).reshape(m, width)
     else:
         return None
-    sums = np.empty((2, rows.shape[1]), rows.dtype)
-    return _GramRows(rows, place, rows.view(float), sums, sums.view(float), np.empty((2, width)))
+    image, products = np.zeros((2, padded(d))), np.empty(width, problem.y.dtype)
+    return _GramRows(rows, A.is_complex, place, image, products)
+
+
+def _blank_rows(A: "Operator", count: int) -> Floats:
+    return zero_rows(count, (1 + A.is_complex) * padded(A.shape[1]))
+
+
+def _all_rows(A: "Operator") -> Floats:
+    rows, columns = _blank_rows(A, A.shape[1]), A.columns(np.arange(A.shape[1]))
+    _write_rows(rows, slice(None), columns @ columns.conj().T)
+    return rows
+
+
+def _write_rows(rows: Floats, place: Ints | slice, values: Numbers) -> None:
+    d = values.shape[1]
+    rows[place, :d] = values.real
+    if values.dtype.kind == "c":
+        rows[place, padded(d) : padded(d) + d] = values.imag
 
 
 @step
@@ -200,35 +221,78 @@ def _best(sizes: Floats, weight: Floats, floor: Floats, noise: Floats, out: Ints
 
 
 @step
-def _extend(
+def _extend_all(
     state: _State, which: Ints, products: Numbers, norms: Floats, rounding: float, inverse: Numbers
 ) -> None:
-    """Find u and z, and update the fit, from the `products` of the picks with the latest."""
-    k = products.shape[1] - 1
     for row in range(len(which)):
-        t, product = which[row], products[row]
-        u, support, pivot = inverse[t, k], state.support[t], product[k].real
-        u[k] = 1.0
-        for i in range(k):  # take each earlier q out of the column
-            earlier, along = inverse[t, i], _inner(inverse[t, i], product, i + 1)
-            pivot -= _square(along)
-            for c in range(i + 1):
-                u[c] -= along * earlier[c]
-        growth = 0.0
+        _extend(state, which[row], products[row], norms, rounding, inverse[which[row]])
+
+
+@step
+def _descend_all(state: _State, which: Ints, images: Floats) -> None:
+    for row in range(len(which)):
+        _descend(state, which[row], images[row])
+
+
+@step
+def _update_by_rows(
+    state: _State,
+    which: Ints,
+    gram: _GramRows,
+    norms: Floats,
+    rounding: float,
+    inverse: Numbers,
+    k: int,
+) -> None:
+    half = gram.image.shape[1]
+    for t in which:
+        row, products = gram.rows[gram.place[t, k]], gram.products[: k + 1]
         for c in range(k + 1):
-            growth += _square(u[c]) * norms[support[c]] ** 2
-        if not growth < MAX_GROWTH * pivot:
-            state.updated[t] = False
-            continue
-        scale, gain = pivot**-0.5, 0.0
+            j = state.support[t, c]
+            products[c] = _number(products[c], row[j], row[half + j] if gram.is_complex else 0.0)
+        _extend(state, t, products, norms, rounding, inverse[t])
+        _combine(gram, gram.place[t], inverse[t, k, : k + 1])
+        _descend(state, t, gram.image)
+
+
+@part
+def _extend(
+    state: _State, t: int, products: Numbers, norms: Floats, rounding: float, inverse: Numbers
+) -> None:
+    """Find u and z, and update the fit, from the `products` of the picks with the latest."""
+    k = len(products) - 1
+    u, support, pivot = inverse[k], state.support[t], products[k].real
+    u[k] = 1.0
+    for i in range(k):  # take each earlier q out of the column
+        earlier = inverse[i, : i + 1]
+        along = _inner(earlier, products)
+        pivot -= _square(along)
+        for c in range(len(earlier)):
+            u[c] -= along * earlier[c]
+    growth = 0.0
+    for c in range(k + 1):
+        growth += _square(u[c]) * norms[support[c]] ** 2
+    if not growth < MAX_GROWTH * pivot:
+        state.updated[t] = False
+        return
+    scale, gain = 1 / np.sqrt(pivot), 0.0
+    for c in range(k + 1):
+        u[c] *= scale
+    for snapshot in range(state.z.shape[1]):
+        parts = state.descent[t, snapshot, :, support[k]]
+        state.z[t, snapshot] = z = _number(u[k], parts[0], parts[-1]) * scale
+        gain += _square(z)
         for c in range(k + 1):
-            u[c] *= scale
-        for snapshot in range(state.z.shape[1]):
-            state.z[t, snapshot] = z = state.descent[t, snapshot, support[k]] * scale
-            gain += _square(z)
-            for c in range(k + 1):
-                state.coef[t, snapshot, c] += z * u[c]
-        state.noise[t] += rounding * np.sqrt(gain * growth) * scale
+            state.coef[t, snapshot, c] += z * u[c]
+    state.noise[t] += rounding * np.sqrt(gain * growth) * scale
+
+
+@inlined
+def _number(like: Any, real: float, imaginary: float) -> Any:
+    """The number with these parts, or just the real one if `like` is real."""
+    if isinstance(like, float):
+        return real
+    return complex(real, imaginary)
 
 
 @inlined
@@ -237,51 +301,50 @@ def _square(value: complex) -> float:
 
 
 @inlined
-def _inner(a: Numbers, b: Numbers, size: int) -> Any:
-    """aᴴb over the first `size` entries, as four sums that need not wait for one another."""
-    p = q = r = s = a[0] * 0.0
-    for i in range(size // 4):
-        p += np.conj(a[4 * i]) * b[4 * i]
-        q += np.conj(a[4 * i + 1]) * b[4 * i + 1]
-        r += np.conj(a[4 * i + 2]) * b[4 * i + 2]
-        s += np.conj(a[4 * i + 3]) * b[4 * i + 3]
-    for i in range(size & -4, size):
-        p += np.conj(a[i]) * b[i]
-    return p + q + r + s
-
-
-@step
-def _descend(state: _State, which: Ints, images: Numbers) -> None:
-    for row in range(len(which)):
-        _subtract(state, which[row], images[row])
-
-
-@step
-def _descend_by_rows(state: _State, which: Ints, gram: _GramRows, inverse: Numbers, k: int) -> None:
-    is_complex = gram.floats.shape[1] > gram.rows.shape[1]
-    for t in which:
-        for c in range(k + 1):
-            gram.weights[0, c], gram.weights[1, c] = inverse[t, k, c].real, inverse[t, k, c].imag
-        for part in range(1 + is_complex):
-            clear(gram.float_sums[part])
-            weights = gram.weights[part, : k + 1]
-            add_rows(1.0, weights, gram.floats, gram.place[t], gram.float_sums[part])
-        total, imaginary = gram.float_sums[0], gram.float_sums[1]
-        for j in range(len(total) // 2 * is_complex):  # add i times the second sum
-            total[2 * j] -= imaginary[2 * j + 1]
-            total[2 * j + 1] += imaginary[2 * j]
-        _subtract(state, t, gram.sums[0])
+def _inner(a: Numbers, b: Numbers) -> Any:
+    """aᴴb over the length of a."""
+    if isinstance(a[0], float):
+        return dot(a, b)
+    total = 0j
+    for i in range(len(a)):
+        total += np.conj(a[i]) * b[i]
+    return total
 
 
 @inlined
-def _subtract(state: _State, t: int, image: Numbers) -> None:
-    """Take z·Aᴴq, where `image` is Aᴴq, from problem t's descent."""
-    sizes = state.sizes[t]
+def _combine(gram: _GramRows, place: Ints, u: Numbers) -> None:
+    """Set the image to Aᴴq = Σ u[c]·Aᴴa_c."""
+    rows, half = gram.rows, gram.image.shape[1]
+    for j in range(0, half, WIDTH):
+        rr = ri = ir = ii = splat(0.0)  # by the parts of u, and then of the rows
+        for c in range(len(u)):
+            at, real, imaginary = place[c] * rows.shape[1] + j, splat(u[c].real), splat(u[c].imag)
+            prefetch(rows, at + 2 * WIDTH)
+            rr, ir = fma(real, load(rows, at), rr), fma(imaginary, load(rows, at), ir)
+            if gram.is_complex:
+                prefetch(rows, at + half + 2 * WIDTH)
+                ri = fma(real, load(rows, at + half), ri)
+                ii = fma(imaginary, load(rows, at + half), ii)
+        store(gram.image, j, rr - ii)
+        store(gram.image, half + j, ri + ir)
+
+
+@part
+def _descend(state: _State, t: int, image: Floats) -> None:
+    """Take z·Aᴴq from problem t's descent, where `image` has the parts of Aᴴq."""
+    sizes, real, imaginary = state.sizes[t], image[0], image[-1]
     for snapshot in range(state.z.shape[1] * state.updated[t]):
-        descent, z = state.descent[t, snapshot], state.z[t, snapshot]
+        z, kept = state.z[t, snapshot], 1.0 if snapshot else 0.0
+        first, second = state.descent[t, snapshot, 0], state.descent[t, snapshot, -1]
+        if isinstance(z, float):
+            for j in range(len(sizes)):
+                first[j] = a = first[j] - z * real[j]
+                sizes[j] = kept * sizes[j] + a * a
+        else:
+            for j in range(len(sizes)):
+                a = first[j] - z.real * real[j] + z.imag * imaginary[j]
+                b = second[j] - z.real * imaginary[j] - z.imag * real[j]
+                first[j], second[j], sizes[j] = a, b, kept * sizes[j] + a * a + b * b
+    for piece in range(len(image) if len(state.orthogonal) else 0):
         for j in range(len(sizes)):
-            descent[j] = value = descent[j] - z * image[j]
-            sizes[j] = _square(value) + (sizes[j] if snapshot else 0.0)
-    if len(state.orthogonal):
-        for j in range(len(sizes)):
-            state.orthogonal[t, j] -= _square(image[j])
+            state.orthogonal[t, j] -= image[piece, j] ** 2
