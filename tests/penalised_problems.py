@@ -14,6 +14,23 @@ def correlated(seed, n, d, s_star=5, noise=0.3, rho=0.6):
     return A, A @ x + noise * rng.standard_normal(n) / np.sqrt(n), x
 
 
+def planted(seed, n, d, s_star, field="real", block=1, snapshots=1, noise=0.0):
+    """Unit-norm Gaussian columns, y, x, and the options that tell a solver x's structure."""
+    rng = np.random.default_rng(seed)
+
+    def normal(*shape):
+        real = rng.standard_normal(shape)
+        return real + 1j * rng.standard_normal(shape) if field == "complex" else real
+
+    A, x = normal(n, d), normal(d, snapshots)
+    A /= np.linalg.norm(A, axis=0)
+    x *= np.repeat(rng.permutation(d // block) < s_star // block, block)[:, None]
+    x = np.abs(x) if field == "nonnegative" else x
+    x = x if snapshots > 1 else x[:, 0]
+    y = A @ x + noise * normal(n, *x.shape[1:]) / np.sqrt(n)
+    return A, y, x, {"block": block, "joint": snapshots > 1, "nonnegative": field == "nonnegative"}
+
+
 def degenerate(seed):
     """Small integers: ties, and repeated, dependent and zero columns, are the rule."""
     rng = np.random.default_rng(seed)

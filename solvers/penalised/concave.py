@@ -22,6 +22,7 @@ from sparsesweep.solvers.penalised.path import (
     Output,
     Point,
     Problems,
+    Stop,
     close_levels,
     close_rest,
     first_penalty,
@@ -65,6 +66,7 @@ def mcp(
     levels: Ints,
     *,
     gamma: Annotated[float, Field(gt=1, le=1e12)] = 3.0,
+    penalty: Stop = None,
     ratio: Ratio = 0.95,
     tol: Tolerance = 1e-8,
     max_iter: Sweeps = 100_000,
@@ -86,6 +88,7 @@ def mcp(
 
     Options:
         gamma: above 1. Near 1 it acts as hard thresholding, and when large as the lasso.
+        penalty: end the path at this λ, unless the level stops it first.
         ratio: the factor by which λ falls.
         tol: how closely, as a share of λ, each point meets the conditions for stationarity.
         max_iter: sweeps of coordinate descent at one λ. If they run out, the levels left get the
@@ -93,7 +96,8 @@ def mcp(
         normalize: if false, column j as given has the penalty p(‖aⱼ‖²|xⱼ|)/‖aⱼ‖². It enters when
             |aⱼᵀr| passes λ, and γ keeps its meaning at any scale of A.
     """
-    return _path(batch, levels, Settings(Penalty(MCP, gamma), ratio, tol, max_iter), normalize)
+    settings = Settings(Penalty(MCP, gamma), ratio, tol, max_iter)
+    return _path(batch, levels, settings, normalize, penalty)
 
 
 @solver(cost=concave_cost, may_diverge=False)
@@ -102,6 +106,7 @@ def scad(
     levels: Ints,
     *,
     gamma: Annotated[float, Field(gt=2, le=1e12)] = 3.7,
+    penalty: Stop = None,
     ratio: Ratio = 0.95,
     tol: Tolerance = 1e-8,
     max_iter: Sweeps = 100_000,
@@ -115,7 +120,8 @@ def scad(
     Options:
         gamma: above 2. When large it acts as the lasso.
     """
-    return _path(batch, levels, Settings(Penalty(SCAD, gamma), ratio, tol, max_iter), normalize)
+    settings = Settings(Penalty(SCAD, gamma), ratio, tol, max_iter)
+    return _path(batch, levels, settings, normalize, penalty)
 
 
 @solver(cost=concave_cost, may_diverge=False)
@@ -124,6 +130,7 @@ def log_sum(
     levels: Ints,
     *,
     gamma: Annotated[float, Field(gt=1, le=1e12)] = 1.5,
+    penalty: Stop = None,
     ratio: Ratio = 0.95,
     tol: Tolerance = 1e-8,
     max_iter: Sweeps = 100_000,
@@ -139,7 +146,7 @@ def log_sum(
         gamma: above 1. The smaller, the more concave; when large it acts as the lasso.
     """
     settings = Settings(Penalty(LOG_SUM, gamma), ratio, tol, max_iter)
-    return _path(batch, levels, settings, normalize)
+    return _path(batch, levels, settings, normalize, penalty)
 
 
 class Settings(NamedTuple):
@@ -177,8 +184,8 @@ class Descent(NamedTuple):
     top: float
 
 
-def _path(batch: Batch, levels: Ints, settings: Settings, normalize: bool) -> Path:
-    problems, output, path = prepare(batch, levels, normalize)
+def _path(batch: Batch, levels: Ints, settings: Settings, normalize: bool, stop: Stop) -> Path:
+    problems, output, path = prepare(batch, levels, normalize, stop)
     room, d = min(int(levels.max(initial=0)), problems.rank) + 1, batch.corr.shape[1]
     x, corr, lam, delta, effect = np.zeros((5, padded(room + 1)))
     all_corr, reach = np.zeros((2, padded(d)))
@@ -204,12 +211,12 @@ def _follow(
     following: Point,
     between: Point,
 ) -> None:
-    levels, most = output.levels, output.levels[-1]
+    levels, most, stop = output.levels, output.levels[-1], output.stop[t]
     level = steps = int(np.intp(0))  # a literal would compile each callee twice
-    top = first_penalty(problems, t)
+    top = max(first_penalty(problems, t), stop)
     last = Point(last.column, last.coef, level, top)
-    while top > 0 and level < len(levels):
-        lam = settings.ratio * top
+    while top > 0 and last.penalty > stop and level < len(levels):
+        lam = max(settings.ratio * top, stop)
         found = _stationary_point(problems, active, settings, t, last, lam, most)
         following = _copied(Point(active.column, active.x, found.size, lam), following)
         while level < len(levels) and levels[level] < found.peak:
@@ -231,7 +238,7 @@ def _follow(
         if not found.top >= 0:
             break
         last, following = following, last
-        top, steps = min(found.top, lam), steps + 1
+        top, steps = max(min(found.top, lam), stop), steps + 1
     end = Point(last.column, last.coef, last.size, last.penalty if top else 0.0)
     close_rest(output, t, level, end, steps)
 

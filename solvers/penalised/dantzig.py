@@ -40,6 +40,7 @@ from sparsesweep.solvers.penalised.path import (
     Output,
     Point,
     Problems,
+    Stop,
     close_levels,
     close_rest,
     follow_all,
@@ -64,15 +65,15 @@ _PRIMAL, _DUAL = np.False_, np.True_
 
 def dantzig_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
     """Three passes over k Gram rows for each pivot; the pivots multiply as the rank nears."""
-    early = levels[levels < min(n, d)]
-    k = int(early.max(initial=0)) + 1
+    early = levels if options["penalty"] else levels[levels < min(n, d)]
+    k = min(int(early.max(initial=0)), n, d) + 1
     ends = lasso_cost(n, d, levels, options) if len(early) < len(levels) else 0.0
     return ends + k * (1 + 8 * k / n) * (1e-6 + 8e-9 * d + 2.5e-10 * k * (d + k))
 
 
 # The true selector can fit y worse than x = 0 does, and that is no divergence.
 @solver(cost=dantzig_cost, revision=2, may_diverge=False)
-def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
+def dantzig(batch: Batch, levels: Ints, *, penalty: Stop = None, normalize: bool = True) -> Path:
     """The Dantzig selector: minimise ‖x‖₁ subject to ‖Aᵀ(y − Ax)‖∞ ≤ λ, as λ falls to 0.
 
     The path of this linear programme is followed exactly. Level s is its last point before the
@@ -90,10 +91,11 @@ def dantzig(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
     and is faster.
 
     Options:
+        penalty: end the path at this λ, unless the level stops it first.
         normalize: apply the norm and the bound to unit-norm columns, or else to A as given.
     """
-    problems, output, path = prepare(batch, levels, normalize)
-    count = int(np.searchsorted(levels, problems.rank))
+    problems, output, path = prepare(batch, levels, normalize, penalty)
+    count = len(levels) if penalty else int(np.searchsorted(levels, problems.rank))
     if count:
         early = output._replace(levels=levels[:count])
         follow_all(_follow, _blank_simplex, problems, early)
@@ -178,7 +180,7 @@ def _follow(problems: Problems, output: Output, simplex: Simplex, first: int) ->
         k = level = steps = int(np.intp(0))  # a literal would compile each callee twice
         point = Point(simplex.point.column, simplex.point.coef, k, np.inf)
         zero, careful = ZERO * np.sqrt(problems.energy[t]), False
-        reciprocal = 0.0  # of λ
+        reciprocal, stop = 0.0, output.stop[t]  # 1/λ, and the last λ
         while steps < MAX_STEPS * problems.rank:
             if k + 1 >= len(primal.column) and k < problems.rank:
                 return t
@@ -188,17 +190,20 @@ def _follow(problems: Problems, output: Output, simplex: Simplex, first: int) ->
                     break
                 careful = True
                 continue
-            if place < 0:  # Nothing blocks, so go on until λ is 0 to rounding.
+            if stop and (place < 0 or (reciprocal + length) * stop >= 1):
+                place, length = -1, 1 / stop - reciprocal
+            elif place < 0:  # Nothing blocks, so go on until λ is 0 to rounding.
                 length = (reciprocal or 1.0) / EPS
             grown = _support_size(primal, k, zero, reciprocal, length)
             _move(primal, k, length, place - len(weight))
             reciprocal += length
-            if length > TIE * reciprocal:
+            if length > TIE * reciprocal or place < 0:
                 if not _optimal(problems, simplex, k, t, reciprocal):
                     break
                 level = close_levels(output, t, level, point, grown, steps)
                 size = _keep_nonzero(primal, k, zero, reciprocal, point)
-                point = Point(point.column, point.coef, size, 1 / reciprocal if place >= 0 else 0.0)
+                lam = 1 / reciprocal if place >= 0 else stop
+                point = Point(point.column, point.coef, size, lam)
             if place < 0 or level == len(output.levels):
                 break
             k, steps = _pivot(problems, simplex, k, place, noise), steps + 1

@@ -1,415 +1,203 @@
-"""The lasso, by its exact homotopy.
+"""The ℓ₁ estimators: the lasso, basis pursuit, and the relaxed lasso.
 
-The path is straight between breakpoints, at each of which one column enters or leaves the active
-set. `Segment` holds the current straight piece, and `Tableau` what is needed to pivot to the next.
+In general they are solved at one λ, by lagrangian.py. Real dense problems have an exact path, which
+homotopy.py follows.
 """
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field, PositiveInt
 
-from sparsesweep.common.arrays import EPS, WIDTH, Floats, Ints, padded
-from sparsesweep.solvers.api import solver
-from sparsesweep.solvers.linalg.columns import copy_column, correlate, gram_row, mix
-from sparsesweep.solvers.linalg.jit import inlined, part, step
-from sparsesweep.solvers.linalg.lanes import (
-    absolute,
-    fma,
-    largest,
-    load,
-    maximum,
-    splat,
-    store,
-    total,
-    where_at_least,
-)
-from sparsesweep.solvers.linalg.vectors import add_rows, axpy, clear, copy, dot, scale, zero_rows
-from sparsesweep.solvers.penalised.path import (
-    MAX_STEPS,
-    TIE,
-    ZERO,
-    Output,
-    Point,
-    Problems,
-    close_levels,
-    close_rest,
-    first_penalty,
-    follow_all,
-    prepare,
-)
-from sparsesweep.solvers.problem import Batch
-from sparsesweep.solvers.results import Path
+from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.solvers.api import CAPABILITIES, general_solver, solver
+from sparsesweep.solvers.general import Estimate, Problem, stacked
+from sparsesweep.solvers.penalised.homotopy import homotopy
+from sparsesweep.solvers.penalised.lagrangian import Goal, minimise, top_penalty
+from sparsesweep.solvers.penalised.path import Stop
+from sparsesweep.solvers.problem import Batch, Matrix
+from sparsesweep.solvers.results import Outcome, Path
 
-#: The Gram matrix multiplies rounding by the squared norm of a basis vector's coefficients. Past
-#: this growth, every further step is refined against A itself.
-MAX_GROWTH = 1e6
-#: Up to this growth, the path's end is as good as a QR solve without refinement.
-MILD_GROWTH = 30.0
-#: A column is dependent if its orthogonal part is under this share of its coefficients' norm.
-DEPENDENT = 1e-11
-#: A pass over a tableau with more entries than this is bound by memory, so it gives the pivot rows
-#: of the next few breakpoints for little more than the price of one.
-LARGE = 12_000
-AHEAD = 4
+SUPPORTS = CAPABILITIES.keys() - {"logistic"}
+#: Where there is no path, the λ at which a level caps the support is found to this share.
+CAP_PRECISION = 1e-4
+
+Tolerance = Annotated[float, Field(ge=1e-11, le=1e-2)]
 
 
 def lasso_cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
     """A pass over the tableau for each breakpoint; drops are common only as the rank nears."""
     k = min(int(levels.max(initial=0)) + 1, n, d)
+    if options.get("joint") or options.get("block", 1) > 1:
+        return 1e-2 + 1e-8 * n * (k * k + 4 * d)
     return 2e-6 + k * (4e-7 + 2e-9 * d + 5e-11 * k * d * (1 + 3 * k / n))
 
 
-@solver(cost=lasso_cost, may_diverge=False)
-def lasso(batch: Batch, levels: Ints, *, normalize: bool = True) -> Path:
-    """The lasso: minimise ½‖y − Ax‖² + λ‖x‖₁, along its exact path as λ falls to 0.
+def _without_path(asked: Set[str], options: Mapping[str, Any]) -> str | None:
+    stops = options.get("penalty"), options.get("residual_norm")
+    if stops == (None, None) and (general := asked - {"nonnegative"}):
+        return (
+            f"lasso follows no path with {CAPABILITIES[min(general)]}, so it needs `penalty` or "
+            "`residual_norm`; without noise, use basis_pursuit"
+        )
+    return None
 
-    Level s is the last point of the path before the support first exceeds s, and `penalty` is its
-    λ. Tied columns enter together, so a level can hold fewer than s. The coefficients are the
-    lasso's own, shrunk towards 0. At s = min(n, d) the path runs to its end, the least-squares fit
-    of least ℓ₁ norm: without noise that is basis pursuit, the level to use for a phase diagram.
-    An end with fewer than s columns is ``exhausted``. `iterations` counts breakpoints; a path of
-    more than 200·min(n, d) of them stops as ``max_iter``.
 
-    One run gives every level, in O(s²d) time and O(sd) memory, plus a pass over A for each
-    breakpoint if there is no Gram matrix. Use it as the convex baseline.
+@general_solver(cost=lasso_cost, supports=SUPPORTS, refuse=_without_path, may_diverge=False)
+def lasso(
+    problem: Problem,
+    levels: Ints,
+    *,
+    penalty: Stop = None,
+    residual_norm: Stop = None,
+    tol: Tolerance = 1e-10,
+    max_iter: PositiveInt = 50_000,
+) -> Iterator[Estimate]:
+    """The lasso: minimise ½‖y − Ax‖² + λ‖x‖₁, as λ falls.
+
+    On a real dense problem it follows the exact path. Level s is the last point before the support
+    first exceeds s, and `Fit.penalty` is its λ. Tied columns enter together, so a level can hold
+    fewer than s. The coefficients are the lasso's own, shrunk towards 0. At s = min(n, d) the path
+    runs to its end, which is `basis_pursuit`. An end with fewer than s columns is ``exhausted``.
+    `iterations` counts breakpoints; a path of more than 200·min(n, d) stops as ``max_iter``. One
+    run gives every level, in O(s²d) time and O(sd) memory, plus a pass over A for each breakpoint
+    if there is no Gram matrix.
+
+    With complex numbers, blocks or snapshots, ‖x‖₁ is the sum of the groups' Euclidean norms.
+    There, and on an operator, it needs `penalty` or `residual_norm`, and is solved as
+    `basis_pursuit` is. If the support then exceeds s, λ is raised by bisection until it just fits.
 
     Options:
+        penalty: stop at this λ, unless the level stops it first.
+        residual_norm: stop where ‖y − Ax‖ falls to this, which is basis pursuit denoising. If no x
+            fits so well, it ends as ``exhausted``.
+        nonnegative: keep x ≥ 0.
+        normalize: penalise the coefficients of unit-norm columns, or else those of A as given.
+        tol, max_iter: as for `basis_pursuit`. The exact path needs neither.
+    """
+    runs = []
+    for t, unit in enumerate(problem.unit.tolist()):
+        goal = Goal((penalty or 0.0) / unit, (residual_norm or 0.0) / unit, tol, max_iter)
+        runs.append((problem[t], goal, minimise(problem[t], goal)))
+    for s in levels.tolist():
+        yield stacked([_capped(*run, s) for run in runs])
+
+
+def _capped(problem: Problem, goal: Goal, end: Estimate, s: int) -> Estimate:
+    """`end` if its support is within s, or else the solution at a λ where it is about to pass s."""
+    if end.x.any(axis=0).sum() <= s:
+        return end
+    low, high = end.extras["penalty"], top_penalty(problem)
+    best, steps = Estimate(problem.zeros(), extras={"penalty": high}), end.iterations
+    while s >= problem.structure.block and high > low * (1 + CAP_PRECISION):
+        middle = max(np.sqrt(low * high), high / 10)
+        tried = minimise(problem, goal._replace(penalty=middle))
+        steps += tried.iterations
+        if tried.outcome != Outcome.CONVERGED:
+            return replace(best, iterations=steps, outcome=tried.outcome)
+        if tried.x.any(axis=0).sum() <= s:
+            best, high = tried, middle
+        else:
+            low = middle
+    return replace(best, iterations=steps)
+
+
+@lasso.fast_path
+def _dense_lasso(
+    batch: Batch,
+    levels: Ints,
+    *,
+    normalize: bool,
+    nonnegative: bool,
+    penalty: Stop,
+    residual_norm: Stop,
+    tol: float,
+    max_iter: int,
+) -> Path:
+    stops: dict[str, Any] = {"penalty": penalty, "residual_norm": residual_norm}
+    return homotopy(batch, levels, normalize=normalize, nonnegative=nonnegative, **stops)[0]
+
+
+@general_solver(cost=lasso_cost, supports=SUPPORTS, needs_level=False, may_diverge=False)
+def basis_pursuit(
+    problem: Problem,
+    levels: Ints,
+    *,
+    residual_norm: Annotated[float, Field(ge=0)] = 0.0,
+    tol: Tolerance = 1e-10,
+    max_iter: PositiveInt = 50_000,
+) -> Iterator[Estimate]:
+    """Basis pursuit: the x of least ‖x‖₁ with ‖y − Ax‖ ≤ `residual_norm`. It needs no level.
+
+    With complex numbers, blocks or snapshots, ‖x‖₁ is the sum of the groups' Euclidean norms. If
+    no x fits so well, it gives the least-squares fit of least norm, as ``exhausted``.
+
+    On a real dense problem it is the end of `lasso`'s exact path. Any other is solved by Newton
+    steps on an augmented Lagrangian, and `iterations` counts products with A and its adjoint. That
+    fit is ``converged`` only if it meets the conditions for optimality, and is else ``max_iter``.
+
+    Options:
+        residual_norm: how far Ax may be from y. `Fit.penalty` is the lasso's λ for that fit.
+        nonnegative: keep x ≥ 0.
+        normalize: take the norm of the coefficients of unit-norm columns, or else of A as given.
+        tol: how closely those conditions must hold, as a share of ‖y‖ and of the dual's bound.
+        max_iter: the most iterations. The exact path needs neither this nor `tol`.
+    """
+    goals = (Goal(0.0, residual_norm / unit, tol, max_iter) for unit in problem.unit.tolist())
+    yield stacked([minimise(problem[t], goal) for t, goal in enumerate(goals)])
+
+
+@basis_pursuit.fast_path
+def _dense_basis_pursuit(
+    batch: Batch,
+    levels: Ints,
+    *,
+    normalize: bool,
+    nonnegative: bool,
+    residual_norm: float,
+    tol: float,
+    max_iter: int,
+) -> Path:
+    ends = np.full_like(levels, batch.corr.shape[1])
+    return homotopy(
+        batch, ends, normalize=normalize, nonnegative=nonnegative, residual_norm=residual_norm
+    )[0]
+
+
+@solver(cost=lasso_cost, may_diverge=False)
+def relaxed_lasso(
+    batch: Batch,
+    levels: Ints,
+    *,
+    blend: Annotated[float, Field(ge=0, le=1)] = 0.5,
+    penalty: Stop = None,
+    normalize: bool = True,
+) -> Path:
+    """The relaxed lasso: a blend of the lasso and the least-squares fit on its support.
+
+    It undoes some of the lasso's shrinkage. Its levels, outcomes and cost are those of `lasso`,
+    whose path gives the refits too. In a sweep, all blends share one path.
+
+    Options:
+        blend: the lasso's share. 1 is the lasso, and 0 its least-squares refit.
+        penalty: stop at this λ, unless the level stops it first.
         normalize: penalise the coefficients of unit-norm columns, or else those of A as given.
     """
-    problems, output, path = prepare(batch, levels, normalize)
-    follow_all(_follow, _blank_tableau, problems, output)
-    return path
+    arrays = batch.y, batch.energy, batch.unit, levels
+    key = penalty, normalize, *(None if array is None else array.tobytes() for array in arrays)
+    latest = batch.matrix.derived(_latest_path)
+    if (found := latest.get(key)) is None:
+        latest.clear()
+        found = homotopy(batch, levels, normalize=normalize, penalty=penalty, refit=True)
+        latest[key] = found
+    path, refits = found
+    with np.errstate(all="ignore"):  # Entries past an estimate's size are undefined.
+        coef = blend * path.estimates.coef + (1 - blend) * refits
+    return replace(path, estimates=path.estimates._replace(coef=coef))
 
 
-class Segment(NamedTuple):
-    """A straight piece of the path, on which column j has the value ``base[j] + λ·slope[j]``.
-
-    For an inactive column that is its correlation with the residual, which must stay within
-    ±λ·``bound[j]``. For an active one it is minus its coefficient, which must keep its sign.
-    """
-
-    base: Floats
-    slope: Floats
-    sign: Floats  #: 0 if inactive
-    bound: Floats  #: 0 if active
-    breaks: Floats  #: the λ at which each value reaches its limit; 0 if it never does
-
-
-class Tableau(NamedTuple):
-    """An orthonormal basis q₁..qₖ of the active columns, and the rest of a path's work space.
-
-    ``rows[i]`` holds qᵢᵀaⱼ for each inactive column j, and for each active one its coefficient in
-    qᵢ. Gram–Schmidt updates both by one formula, so a single pass over the rows gives the change in
-    every correlation and every coefficient, with no triangular solve.
-    """
-
-    rows: Floats
-    active: Ints
-    pivot_row: Floats  #: how each value changes with the column that is entering or leaving
-    ahead: Ints  #: (AHEAD,) columns whose pivot rows are kept up to date, or -1
-    ahead_rows: Floats
-    ahead_weights: Floats  #: (rows, AHEAD) scratch
-    weights: Floats  #: (rows,) scratch
-    spare: Floats  #: (d,) scratch
-    residual: Floats  #: (n,) scratch
-    segment: Segment
-    point: Point
-
-
-def _blank_tableau(room: int, n: int, d: int) -> Tableau:
-    pivot_row, spare, *segment = zero_rows(7, d)[:, : padded(d)]
-    return Tableau(
-        rows=zero_rows(room, d),
-        active=np.zeros(room, np.int64),
-        pivot_row=pivot_row,
-        ahead=np.zeros(AHEAD, np.int64),
-        ahead_rows=zero_rows(AHEAD, d),
-        ahead_weights=np.zeros((room, AHEAD)),
-        weights=np.zeros(room),
-        spare=spare,
-        residual=np.empty(n),
-        segment=Segment(*segment),
-        point=Point.blank(room),
-    )
-
-
-@step
-def _follow(problems: Problems, output: Output, tableau: Tableau, first: int) -> int:
-    segment, levels = tableau.segment, output.levels
-    for t in range(first, len(problems.energy)):
-        for values in (segment.base, segment.slope, segment.sign):
-            clear(values)
-        copy(problems.corr[t], segment.base)
-        copy(problems.weight, segment.bound)
-        tableau.ahead[:] = -1
-        lam = 2 * first_penalty(problems, t)
-        noise = zero = ZERO * np.sqrt(problems.energy[t])
-        k = level = steps = int(np.intp(0))  # a literal would compile each callee twice
-        point = Point(tableau.point.column, tableau.point.coef, k, lam)
-        growth, careful, refined = 1.0, False, False
-        while level < len(levels) and lam > 0 and steps < MAX_STEPS * problems.rank:
-            if careful and not refined:
-                residual = _refine_segment(problems, tableau, k, t, lam)
-                noise, refined = 16 * EPS * residual if residual > zero else np.inf, True
-            j, low = _next_break(segment, lam, noise if k < problems.rank else np.inf, zero)
-            if j < 0 and not careful and (k < problems.rank or growth > MILD_GROWTH):
-                careful = True  # The Gram matrix may hide a nearly dependent column.
-                continue
-            entering = j >= 0 and segment.sign[j] == 0
-            if entering and k + 1 >= len(tableau.active):
-                return t
-            if j >= 0:
-                _find_pivot_row(problems, tableau, k, j, not careful)
-            if entering:
-                pivot, squares = tableau.pivot_row[j], _coefficient_squares(tableau)
-                if careful or squares > MAX_GROWTH * pivot:
-                    copy_column(problems.columns, j, int(np.intp(0)), problems.vector)
-                    _refine(problems, tableau, k, tableau.pivot_row)
-                    norm = _refine(problems, tableau, k, tableau.pivot_row)
-                    if norm < DEPENDENT * np.sqrt(squares) or abs(segment.base[j]) < zero * norm:
-                        segment.base[j] = 0.0
-                        continue
-                    tableau.pivot_row[j], careful = norm * norm, True
-                else:
-                    growth = max(growth, squares / pivot)
-            if low < lam:
-                if k > levels[level]:
-                    grown = _support_size(tableau, k, (lam + low) / 2, zero)
-                    level = close_levels(output, t, level, point, grown, steps)
-                point, lam = _point_at(tableau, k, low, zero), low
-            if j < 0 or level == len(levels):
-                break
-            _pivot_segment(tableau, j, problems.weight[j], lam)
-            if entering:
-                _enter(tableau, k, j)
-            else:
-                _leave(problems, tableau, k, j)
-            k, steps, refined = k + (1 if entering else -1), steps + 1, False
-        close_rest(output, t, level, point, steps)
-    return len(problems.energy)
-
-
-@part
-def _next_break(segment: Segment, lam: float, noise: float, zero: float) -> tuple[int, float]:
-    """The value that reaches its limit first as λ falls from `lam`, and where; (-1, 0) if none.
-
-    Only a value that would be past its limit at λ = 0 can: a correlation by more than `noise`, or a
-    coefficient by more than `zero`. A break that ties with `lam` is returned as `lam`. The lowest
-    index wins a tie, which is Murty's rule: it settles any number of tied columns without cycling.
-    """
-    nothing = top = splat(0.0)
-    for j in range(0, len(segment.base), WIDTH):
-        base, slope, bound = load(segment.base, j), load(segment.slope, j), load(segment.bound, j)
-        size = absolute(base)
-        closing = bound + where_at_least(base, nothing, nothing - slope, slope)
-        at = size / maximum(closing, size * splat(1 / lam))
-        leaves = where_at_least(load(segment.sign, j) * base, splat(zero), at, nothing)
-        enters = where_at_least(size, splat(noise), at, nothing)
-        at = where_at_least(nothing, bound, leaves, enters)
-        store(segment.breaks, j, at)
-        top = maximum(at, top)
-    first = largest(top)
-    if not first > 0:
-        return -1, 0.0
-    j, tied = 0, first * (1 - TIE)
-    while largest(load(segment.breaks, j)) < tied:
-        j += WIDTH
-    while not segment.breaks[j] >= tied:
-        j += 1
-    return j, first if first < lam * (1 - TIE) else lam
-
-
-@inlined
-def _support_size(tableau: Tableau, k: int, lam: float, zero: float) -> int:
-    size = 0
-    for j in tableau.active[:k]:
-        size += abs(tableau.segment.base[j] + lam * tableau.segment.slope[j]) > zero
-    return size
-
-
-@inlined
-def _point_at(tableau: Tableau, k: int, lam: float, zero: float) -> Point:
-    """The segment's end. It holds no column that `_support_size` leaves out of its middle."""
-    segment, point, size = tableau.segment, tableau.point, 0
-    for j in tableau.active[:k]:
-        coef = -(segment.base[j] + lam * segment.slope[j])
-        point.column[size], point.coef[size] = j, coef
-        size += abs(coef) > 2 * zero + 16 * EPS * abs(segment.base[j])
-    return Point(point.column, point.coef, size, lam)
-
-
-@inlined
-def _find_pivot_row(problems: Problems, tableau: Tableau, k: int, j: int, look_ahead: bool) -> None:
-    """Set `pivot_row` to row j of the Gram matrix as swept on the active columns.
-
-    For an inactive column, that is the tableau's row for its part orthogonal to the basis.
-    """
-    out, rows, ahead = tableau.pivot_row, tableau.rows, tableau.ahead
-    if look_ahead and k * len(out) > LARGE and len(problems.columns.gram):
-        slot = 0
-        while slot < AHEAD and ahead[slot] != j:
-            slot += 1
-        if slot == AHEAD:
-            _look_ahead(problems, tableau, k, j)
-        scale(1.0, tableau.ahead_rows[slot % AHEAD], out)
-        return
-    _unswept_row(problems, tableau, k, j, out)
-    for i in range(k):
-        tableau.weights[i] = rows[i, j]
-    add_rows(-1.0, tableau.weights[:k], rows, None, out)
-
-
-@inlined
-def _unswept_row(problems: Problems, tableau: Tableau, k: int, j: int, out: Floats) -> None:
-    if tableau.segment.sign[j]:
-        clear(out)
-    else:
-        gram_row(problems.columns, j, problems.vector, out)
-        for i in tableau.active[:k]:
-            out[i] = 0.0
-
-
-@part
-def _look_ahead(problems: Problems, tableau: Tableau, k: int, first: int) -> None:
-    """Find, in one pass, the pivot rows of column `first` and of those whose breaks come next."""
-    rows, out, weights = tableau.rows, tableau.ahead_rows, tableau.ahead_weights
-    ahead, breaks = tableau.ahead, tableau.segment.breaks
-    ahead[:], breaks[first] = first, 0.0
-    for at in range(0, len(breaks), WIDTH):
-        if largest(load(breaks, at)) > breaks[ahead[-1]]:
-            for j in range(at, at + WIDTH):  # an insertion sort
-                slot = AHEAD - 1
-                while slot and breaks[j] > breaks[ahead[slot]]:
-                    ahead[min(slot + 1, AHEAD - 1)], ahead[slot] = ahead[slot], j
-                    slot -= 1
-    for slot in range(AHEAD):
-        j = ahead[slot]
-        _unswept_row(problems, tableau, k, j, out[slot])
-        for i in range(k):
-            weights[i, slot] = -rows[i, j]
-    stride = rows.shape[1]
-    for top in range(0, k, 8):  # few enough rows for the processor to prefetch them all
-        for at in range(0, len(tableau.pivot_row), WIDTH):
-            a, b = load(out, at), load(out, stride + at)
-            c, d = load(out, 2 * stride + at), load(out, 3 * stride + at)
-            for i in range(np.uintp(top), np.uintp(min(top + 8, k))):
-                row = load(rows, np.intp(i) * stride + at)
-                a, b = fma(splat(weights[i, 0]), row, a), fma(splat(weights[i, 1]), row, b)
-                c, d = fma(splat(weights[i, 2]), row, c), fma(splat(weights[i, 3]), row, d)
-            store(out, at, a)
-            store(out, stride + at, b)
-            store(out, 2 * stride + at, c)
-            store(out, 3 * stride + at, d)
-
-
-@inlined
-def _coefficient_squares(tableau: Tableau) -> float:
-    """The squared norm of the coefficients of the entering column's orthogonal part."""
-    squares = splat(0.0)
-    for at in range(0, len(tableau.pivot_row), WIDTH):
-        coef = load(tableau.pivot_row, at) * load(tableau.segment.sign, at)
-        squares = fma(coef, coef, squares)
-    return 1 + float(total(squares))
-
-
-@inlined
-def _pivot_segment(tableau: Tableau, j: int, weight: float, lam: float) -> None:
-    """Turn to the segment on which column j has entered or left."""
-    segment, row = tableau.segment, tableau.pivot_row
-    # The path is continuous at λ, which fixes the slope's change from the base's.
-    axpy(segment.base[j] / (row[j] * lam), row, segment.slope, segment.slope)
-    _sweep(segment.base, row, j)
-    segment.slope[j] = segment.sign[j] * weight - segment.base[j] / lam
-    if segment.sign[j]:
-        segment.sign[j], segment.bound[j] = 0.0, weight
-    else:
-        segment.sign[j], segment.bound[j] = np.copysign(1.0, -segment.base[j]), 0.0
-    for slot in range(AHEAD):
-        if tableau.ahead[slot] == j:
-            tableau.ahead[slot] = -1
-        elif tableau.ahead[slot] >= 0:
-            _sweep(tableau.ahead_rows[slot, : len(row)], row, j)
-
-
-@inlined
-def _sweep(values: Floats, pivot_row: Floats, j: int) -> None:
-    """The sweep operator, for one row. The pivot is negative for a column that leaves."""
-    value = values[j]
-    axpy(-value / pivot_row[j], pivot_row, values, values)
-    values[j] = -value / abs(pivot_row[j])
-
-
-@inlined
-def _enter(tableau: Tableau, k: int, j: int) -> None:
-    row = tableau.pivot_row
-    norm, row[j], tableau.active[k] = np.sqrt(row[j]), 1.0, j
-    for i in range(k):
-        tableau.rows[i, j] = 0.0
-    scale(1 / norm, row, tableau.rows[k, : len(row)])
-
-
-@part
-def _leave(problems: Problems, tableau: Tableau, k: int, j: int) -> None:
-    """Drop the direction that only column j supplies: a Householder reflection makes it last."""
-    rows, reflector, gram = tableau.rows, tableau.pivot_row, tableau.spare
-    squares = 0.0
-    for i in range(k):
-        squares += rows[i, j] ** 2
-        if tableau.active[i] == j:
-            tableau.active[i] = tableau.active[k - 1]
-    norm = np.copysign(np.sqrt(squares), rows[k - 1, j])
-    axpy(-norm, rows[k - 1], reflector, reflector)
-    shrink = 1 / (norm * (norm + rows[k - 1, j]))
-    # Column j's entries become qᵢᵀaⱼ, from its Gram row at the columns that stay.
-    gram_row(problems.columns, j, problems.vector, gram)
-    for at in range(0, len(gram), WIDTH):
-        store(gram, at, load(gram, at) * absolute(load(tableau.segment.sign, at)))
-    for i in range(k - 1):
-        row, factor, inner = rows[i], splat(rows[i, j] * shrink), splat(0.0)
-        for at in range(0, len(gram), WIDTH):
-            reflected = fma(factor, load(reflector, at), load(row, at))
-            store(row, at, reflected)
-            inner = fma(reflected, load(gram, at), inner)
-        row[j] = total(inner)
-
-
-@part
-def _refine(problems: Problems, tableau: Tableau, k: int, row: Floats) -> float:
-    """Recompute, from A itself, the row of the part of `problems.vector` orthogonal to the basis.
-
-    On entry `row` holds rough coefficients of that part. This is a step of iterative refinement:
-    it repairs what the Gram matrix loses on nearly dependent columns. Returns the part's norm.
-    """
-    active, coef, residual = tableau.active[:k], tableau.spare, tableau.residual
-    for i in range(k):
-        coef[i] = row[active[i]]
-    mix(problems.columns, active, coef, residual)
-    for i in range(len(residual)):
-        residual[i] += problems.vector[i]
-    correlate(problems.columns, residual, row)
-    along = tableau.weights[:k]
-    for i in range(k):
-        inner = 0.0
-        for j in active:
-            inner += tableau.rows[i, j] * row[j]
-        along[i] = inner
-    for i in range(k):
-        row[active[i]] = coef[i]
-    add_rows(-1.0, along, tableau.rows, None, row)
-    return float(np.sqrt(max(dot(residual, residual) - dot(along, along), 0.0)))
-
-
-@inlined
-def _refine_segment(problems: Problems, tableau: Tableau, k: int, t: int, lam: float) -> float:
-    """Refine the segment's end at λ = 0, and return the norm of the residual there.
-
-    Its point at `lam` stays put, since the change can be large along a nearly null direction.
-    """
-    segment, change = tableau.segment, tableau.pivot_row
-    copy(problems.y[t], problems.vector)
-    copy(segment.base, change)
-    norm = _refine(problems, tableau, k, segment.base)
-    axpy(-1.0, segment.base, change, change)
-    axpy(1 / lam, change, segment.slope, segment.slope)
-    return norm
+def _latest_path(matrix: Matrix) -> dict[tuple[Any, ...], tuple[Path, Floats]]:
+    """Room for the last path and refits that were found on this matrix."""
+    return {}

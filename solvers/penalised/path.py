@@ -6,9 +6,10 @@ problem with the penalty of column j weighted by 1/‖aⱼ‖.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from sparsesweep.common.arrays import Floats, Ints, padded, read_only
 from sparsesweep.solvers.linalg.columns import Columns
@@ -27,6 +28,9 @@ SPARE_COLUMNS = 8
 MAX_STEPS = 200
 #: A matrix this small stays in the processor's cache, where a pass over it costs half or less.
 CACHED_ENTRIES = 2**20
+
+#: The type of an option, in the units of y, at which a path stops early.
+Stop = Annotated[float, Field(ge=0)] | None
 
 
 class Problems(NamedTuple):
@@ -47,6 +51,7 @@ class Output(NamedTuple):
     levels: Ints
     estimates: Estimates
     penalty: Floats  #: (m, L)
+    stop: Floats  #: (m,) the λ at which each path ends
 
 
 class Point(NamedTuple):
@@ -63,7 +68,15 @@ class Point(NamedTuple):
         return cls(np.zeros(room, np.int64), np.zeros(room), 0, np.inf)
 
 
-def prepare(batch: Batch, levels: Ints, normalize: bool) -> tuple[Problems, Output, Path]:
+def in_units(batch: Batch, value: float) -> Floats:
+    """(m,) An option in the units of the user's y, for each problem as it is solved."""
+    with np.errstate(over="ignore", under="ignore"):
+        return np.full(len(batch), float(value)) / (1.0 if batch.unit is None else batch.unit)
+
+
+def prepare(
+    batch: Batch, levels: Ints, normalize: bool, penalty: float | None
+) -> tuple[Problems, Output, Path]:
     """The kernels' input and output, and the path that shows that output."""
     n, d = batch.matrix.A.shape
     width = min(int(levels.max(initial=0)), n, d)
@@ -74,7 +87,8 @@ def prepare(batch: Batch, levels: Ints, normalize: bool) -> tuple[Problems, Outp
     y = read_only(np.ascontiguousarray(batch.y))
     problems = Problems(columns, weight, y, batch.corr, batch.energy, min(n, d), np.empty(n))
     path = Path.blank(batch, levels, width, residue=ROUNDING_RESIDUE)
-    output = Output(levels, path.estimates, np.zeros(path.estimates.size.shape))
+    stop = in_units(batch, penalty or 0.0)
+    output = Output(levels, path.estimates, np.zeros(path.estimates.size.shape), stop)
     return problems, output, replace(path, extras={"penalty": output.penalty})
 
 
@@ -117,11 +131,12 @@ def close_levels(output: Output, t: int, level: int, point: Point, grown: int, s
 
 @part
 def close_rest(output: Output, t: int, level: int, point: Point, steps: int) -> None:
-    """Give every open level the last point: the path's end if λ is 0, else where it gave up."""
+    """Give every open level the last point: the path's end, or else where it gave up."""
+    gave_up = point.penalty > output.stop[t]
     for rest in range(level, len(output.levels)):
-        short = point.size < output.levels[rest]
+        short = point.size < output.levels[rest] and not point.penalty
         ended = Outcome.EXHAUSTED.value if short else Outcome.CONVERGED.value
-        _record(output, t, rest, point, steps, Outcome.MAX_ITER.value if point.penalty else ended)
+        _record(output, t, rest, point, steps, Outcome.MAX_ITER.value if gave_up else ended)
 
 
 @part
