@@ -6,6 +6,9 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints, Numbers
 
+#: Magnitudes within this share of each other are a tie.
+TIE = 1e-10
+
 
 def squares(values: Numbers) -> Floats:
     """The squared norm over the last two axes, which hold one problem's snapshots."""
@@ -47,17 +50,27 @@ class Structure:
         columns = groups[..., None] * self.block + np.arange(self.block)
         return columns.reshape(*groups.shape[:-1], groups.shape[-1] * self.block)
 
-    def largest(self, x: Numbers, s: int) -> Ints:
+    def largest(self, x: Numbers, s: int, guess: Ints | None = None) -> Ints:
         """The columns, ascending, of one x's largest non-zero groups: s of them at most.
 
-        Of equal groups, the first are taken.
+        Of tied groups, the first are taken. A `guess` at the answer saves time.
         """
         sizes = self.sizes(x)
         count = min(s // self.block, len(sizes))
-        least = np.partition(sizes, -count)[-count] if count else np.inf
-        groups = np.flatnonzero(sizes >= least if least > 0 else sizes > 0)
+        if not count:
+            return np.zeros(0, np.int64)
+        if guess is not None and len(guess) >= count * self.block:
+            floor = sizes[guess // self.block].min()  # at most the count-th largest
+        else:
+            floor = np.partition(sizes, -count)[-count]
+        groups = np.flatnonzero(sizes >= floor * (1 - 2 * TIE) if floor > 0 else sizes > 0)
         if len(groups) > count:
-            groups = np.sort(groups[np.argsort(-sizes[groups], kind="stable")[:count]])
+            sizes = sizes[groups]
+            cut = np.partition(sizes, -count)[-count]
+            kept = sizes > cut * (1 + 2 * TIE)
+            tied = np.flatnonzero(~kept & (sizes >= cut * (1 - 2 * TIE)))
+            kept[tied[: count - np.count_nonzero(kept)]] = True
+            groups = groups[kept]
         return self.entries(groups)
 
     def restricted(self, x: Numbers, support: Ints) -> Numbers:
@@ -68,6 +81,10 @@ class Structure:
 
     def shrunk(self, x: Numbers, by: Floats | float) -> Numbers:
         """Soft thresholding: the feasible part, with each group's norm lowered `by` (...,)."""
+        if self.block == x.shape[-2] == 1 and x.dtype.kind != "c":
+            bound = np.asarray(by)[..., None, None]
+            taken = np.clip(x, -np.inf if self.nonnegative else -bound, bound)
+            return np.subtract(x, taken, out=taken)
         norms = np.sqrt(self.sizes(x))
         factor = np.maximum(norms - np.asarray(by)[..., None], 0.0)
         factor /= np.maximum(norms, np.finfo(np.float64).tiny, out=norms)

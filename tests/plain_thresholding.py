@@ -118,6 +118,15 @@ RULES = {
 }
 
 
+VARIANTS = [(name, {}) for name in RULES] + [
+    ("iht", {"step": 0.05}),
+    ("accelerated_iht", {"restart": True}),
+    ("accelerated_iht", {"step": 0.05}),
+    ("htp", {"step": 1.5}),
+    ("pht", {"swaps": 3}),
+]
+
+
 def iterates(name, A, y, s, tol=1e-8, max_iter=10_000, **options):
     """Every x of a run."""
     found = []
@@ -149,3 +158,12 @@ def sparse_signals(rng, d, s_star, m):
     X = np.zeros((d, m))
     X[:s_star] = rng.standard_normal((s_star, m))
     return rng.permuted(X, axis=0)
+
+
+def noisy_problem(kind, rng):
+    if kind == "decoys":
+        A, y = decoy_design(rng, 50, 37, 5, 0.6)
+    else:
+        A = random_design(rng, *{"wide": (45, 101, 0), "correlated": (60, 35, 0.8)}[kind])
+        y = A @ sparse_signals(rng, A.shape[1], 6, 1)[:, 0]
+    return A, y + 0.05 * rng.standard_normal(len(y))

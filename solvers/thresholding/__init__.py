@@ -1,1 +1,1 @@
-"""Solvers that take gradient steps and keep the s largest entries."""
+"""Solvers that take gradient steps and keep the largest entries."""

@@ -1,26 +1,31 @@
 """Iterative hard thresholding with Nesterov's momentum."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import general_solver
+from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store, total
 from sparsesweep.solvers.linalg.vectors import clear, scale
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
 from sparsesweep.solvers.thresholding.options import (
+    LINEAR,
+    ROUNDING,
     Iterations,
     Step,
     Tolerance,
     first_step,
     gradient_cost,
 )
+from sparsesweep.solvers.thresholding.points import Point, follow, origin, reached, thresholded
 from sparsesweep.solvers.thresholding.runs import (
-    ROUNDING,
     RUNNING,
     Runs,
     finish,
@@ -31,9 +36,9 @@ from sparsesweep.solvers.thresholding.runs import (
 )
 
 
-@solver(cost=gradient_cost(500))
+@general_solver(cost=gradient_cost(500), supports=LINEAR | {"nonnegative"})
 def accelerated_iht(
-    batch: Batch,
+    problem: Problem,
     levels: Ints,
     *,
     step: Step = "adaptive",
@@ -41,9 +46,7 @@ def accelerated_iht(
     tol: Tolerance = 1e-8,
     max_iter: Iterations = 10_000,
     history: bool = False,
-    normalize: bool = True,
-    until: Recovery = NEVER,
-) -> Path:
+) -> Iterator[Estimate]:
     """IHT with Nesterov's momentum: x ← Pₛ(z + step·Aᵀ(y − Az)), for z = x + β·(x − the last x).
 
     β follows FISTA's schedule. `restart` sets it back to 0 whenever the step from z points against
@@ -52,6 +55,44 @@ def accelerated_iht(
 
     An iteration costs O(s·d). Use it on correlated columns, where it needs far fewer than `iht`.
     """
+    first = first_step(step, problem.A)
+
+    def points(one: Problem, s: int) -> Iterator[Point]:
+        at, velocity, rate, t, beta = origin(one), one.zeros(), first, 1.0, 0.0
+        while True:
+            pushed, push = at.x + beta * velocity, beta * at.image  # z, and A(z − x)
+            gradient = one.descent(at.z + push)
+            while True:
+                new = reached(one, at, *thresholded(one, pushed, gradient, rate, s, at.support))
+                length = float(squares(from_z := new.x - pushed))
+                most = length + ROUNDING * (length + new.moved)
+                if not (step == "adaptive" and rate * squares(new.image - push) > most):
+                    break
+                rate /= 2
+            # At the turn of an oscillation x stands still, though far from its limit; z does not.
+            yield new._replace(moved=max(new.moved, length))
+            at, velocity = new, new.x - at.x
+            if restart and np.vdot(from_z, velocity).real < 0:
+                t = 1.0
+            next_t = (1 + np.sqrt(1 + 4 * t * t)) / 2
+            t, beta = next_t, (t - 1) / next_t
+
+    return follow(points, problem, levels, tol, max_iter, history)
+
+
+@accelerated_iht.fast_path
+def _dense(
+    batch: Batch,
+    levels: Ints,
+    *,
+    step: Step,
+    restart: bool,
+    tol: float,
+    max_iter: int,
+    history: bool,
+    normalize: bool,
+    until: Recovery = NEVER,
+) -> Path:
     batch = batch.scaled(normalize)
     first, space = first_step(step, batch.matrix), np.empty((2, padded(len(batch.matrix.scale))))
     kernel = partial(_accelerated_iht, first, step == "adaptive", restart, space)
@@ -84,7 +125,6 @@ def _accelerated_iht(
                 continue
             accept(it)
             iteration += 1
-            # At the turn of an oscillation x stands still, though far from its limit; z does not.
             outcome = outcome_after(gram, run, it, iteration, max(moved, length))
             scale(1.0, it.delta, velocity)
             scale(1.0, it.change, gram_velocity)

@@ -1,16 +1,25 @@
 """Compressive sampling matching pursuit (Needell and Tropp, 2009)."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import general_solver
+from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.least_squares import Factor
 from sparsesweep.solvers.linalg.vectors import scale
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
-from sparsesweep.solvers.thresholding.options import Iterations, Tolerance, refit_cost
+from sparsesweep.solvers.thresholding.options import LINEAR, Iterations, Tolerance, refit_cost
+from sparsesweep.solvers.thresholding.points import (
+    Point,
+    follow,
+    origin,
+    reached,
+    widened,
+)
 from sparsesweep.solvers.thresholding.refit import final_outcome, refit, widen
 from sparsesweep.solvers.thresholding.runs import (
     RUNNING,
@@ -23,17 +32,15 @@ from sparsesweep.solvers.thresholding.runs import (
 )
 
 
-@solver(cost=refit_cost(50, 3))
+@general_solver(cost=refit_cost(50, 3), supports=LINEAR)
 def cosamp(
-    batch: Batch,
+    problem: Problem,
     levels: Ints,
     *,
     tol: Tolerance = 1e-8,
     max_iter: Iterations = 100,
     history: bool = False,
-    normalize: bool = True,
-    until: Recovery = NEVER,
-) -> Path:
+) -> Iterator[Estimate]:
     """CoSaMP: add the 2s columns of largest gradient, fit them all, and keep the s largest entries.
 
     On a wide matrix it adds no more than bring the fit to n columns. The loss can rise, and with
@@ -43,6 +50,29 @@ def cosamp(
 
     An iteration costs O(s·d + (3s)³). Use it for s well under n/3.
     """
+
+    def points(one: Problem, s: int) -> Iterator[Point]:
+        at = origin(one)
+        while True:
+            wide, outcome = one.fit(widened(one, at, 2 * s), at.x)
+            support = one.structure.largest(wide, s)
+            at = reached(one, at, one.structure.restricted(wide, support), support)
+            yield at._replace(outcome=outcome)
+
+    return follow(points, problem, levels, tol, max_iter, history, refits=True)
+
+
+@cosamp.fast_path
+def _dense(
+    batch: Batch,
+    levels: Ints,
+    *,
+    tol: float,
+    max_iter: int,
+    history: bool,
+    normalize: bool,
+    until: Recovery = NEVER,
+) -> Path:
     batch = batch.scaled(normalize)
     factor = Factor.blank(min(3 * int(levels.max(initial=0)), *batch.matrix.A.shape))
     kernel = partial(_cosamp, factor)

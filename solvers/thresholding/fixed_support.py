@@ -28,10 +28,12 @@ from sparsesweep.solvers.linalg.lanes import (
     where_at_least,
 )
 from sparsesweep.solvers.linalg.vectors import add_rows, axpy, clear, dot, scale
+from sparsesweep.solvers.structure import TIE
 from sparsesweep.solvers.thresholding.gram import Gram, TwoGroups
 from sparsesweep.solvers.thresholding.iterate import Iterate
-from sparsesweep.solvers.thresholding.runs import ROUNDING, Run
-from sparsesweep.solvers.thresholding.sparsity import TIE, if_non_zero, list_non_zeros
+from sparsesweep.solvers.thresholding.options import ROUNDING
+from sparsesweep.solvers.thresholding.runs import Run
+from sparsesweep.solvers.thresholding.sparsity import if_non_zero, list_non_zeros
 
 #: A larger support is left to the plain loop, to keep its Gram matrix under 32 MB.
 WIDEST = 2048

@@ -1,27 +1,39 @@
 """Hard thresholding pursuit (Foucart, 2011) and its partial form (Jain et al., 2011)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import general_solver
+from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.linalg.least_squares import Factor
 from sparsesweep.solvers.linalg.vectors import axpy, dot
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate, accept, exchanged, propose, threshold
 from sparsesweep.solvers.thresholding.options import (
+    LINEAR,
     Iterations,
     Step,
     Tolerance,
     first_step,
     refit_cost,
+)
+from sparsesweep.solvers.thresholding.points import (
+    Point,
+    fitted,
+    follow,
+    lowers,
+    mean_curvature,
+    origin,
 )
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit
 from sparsesweep.solvers.thresholding.runs import (
@@ -36,34 +48,32 @@ from sparsesweep.solvers.thresholding.runs import (
 from sparsesweep.solvers.thresholding.sparsity import if_non_zero
 
 
-@solver(cost=refit_cost(8, 1))
+@general_solver(cost=refit_cost(8, 1), supports=LINEAR | {"logistic"})
 def htp(
-    batch: Batch,
+    problem: Problem,
     levels: Ints,
     *,
     step: Step = "adaptive",
     tol: Tolerance = 1e-8,
     max_iter: Iterations = 10_000,
     history: bool = False,
-    normalize: bool = True,
-    until: Recovery = NEVER,
-) -> Path:
+) -> Iterator[Estimate]:
     """Hard thresholding pursuit: least squares on the s largest entries of x + step·Aᵀ(y − Ax).
 
     An "adaptive" `step` starts at 1. It is halved for good, and the iteration redone, whenever the
     new support does not lower the loss; a fixed one can cycle until `max_iter`. The other options
-    are those of `iht`.
+    are those of `iht`. With another `loss`, the fit minimises that, and a step that is not a number
+    is divided by the loss's mean curvature.
 
     An iteration costs O(s·d + s³), and about ten are needed. Use it where IHT converges slowly.
     """
-    batch = batch.scaled(normalize)
-    kernel = _kernel(batch, levels, step, swaps=len(batch.matrix.scale))
-    return solve(kernel, batch, levels, until, tol, max_iter, history, passes=20, refits=True)
+    points = partial(_points, first_step(step, problem.A), step, problem.A.shape[1], tol)
+    return follow(points, problem, levels, tol, max_iter, history, refits=True)
 
 
-@solver(cost=refit_cost(None, 1))
+@general_solver(cost=refit_cost(None, 1), supports=LINEAR | {"logistic"})
 def pht(
-    batch: Batch,
+    problem: Problem,
     levels: Ints,
     *,
     swaps: Annotated[int, Field(ge=1)] = 1,
@@ -71,17 +81,75 @@ def pht(
     tol: Tolerance = 1e-8,
     max_iter: Iterations = 10_000,
     history: bool = False,
-    normalize: bool = True,
-    until: Recovery = NEVER,
-) -> Path:
+) -> Iterator[Estimate]:
     """Partial hard thresholding: `htp` with at most `swaps` new columns an iteration.
 
     Of the columns outside the support, only the `swaps` with the largest gradient may compete. One
-    swap gives OMP with replacement, and s give `htp`. The other options are those of `htp`.
+    swap gives OMP with replacement, and s give `htp`. With blocks, a swap is a block. The other
+    options are those of `htp`.
 
     An iteration costs O(s·d + s³), and somewhat over s/`swaps` are needed, since it starts from 0.
     Use it to repair OMP's early mistakes.
     """
+    points = partial(_points, first_step(step, problem.A), step, swaps, tol)
+    return follow(points, problem, levels, tol, max_iter, history, refits=True)
+
+
+def _points(
+    rate: float, step: Step, swaps: int, tol: float, one: Problem, s: int
+) -> Iterator[Point]:
+    at, structure, s = origin(one), one.structure, min(s, one.A.shape[0])
+    while True:
+        gradient = one.descent(at.z)
+        gradient[:, at.support] = 0.0  # as it is after a fit, but for rounding
+        if (most := swaps * structure.block) < s:
+            gradient = structure.restricted(gradient, structure.largest(gradient, most))
+        if isinstance(step, str):
+            gradient /= mean_curvature(one, at)
+        while True:
+            support = structure.largest(at.x + rate * gradient, s, at.support)
+            if np.isin(support, at.support).all():
+                new = at._replace(moved=0.0)
+                break
+            new = fitted(one, at, support)
+            # A fit on more columns is no worse, and a move within `tol` ends the run anyway.
+            sure = np.isin(at.support, support).all() or new.moved <= tol**2 * squares(at.x)
+            if step != "adaptive" or sure or lowers(one, at, new):
+                break
+            rate /= 2
+        yield (at := new)
+
+
+@htp.fast_path
+def _dense_htp(
+    batch: Batch,
+    levels: Ints,
+    *,
+    step: Step,
+    tol: float,
+    max_iter: int,
+    history: bool,
+    normalize: bool,
+    until: Recovery = NEVER,
+) -> Path:
+    batch = batch.scaled(normalize)
+    kernel = _kernel(batch, levels, step, swaps=len(batch.matrix.scale))
+    return solve(kernel, batch, levels, until, tol, max_iter, history, passes=20, refits=True)
+
+
+@pht.fast_path
+def _dense_pht(
+    batch: Batch,
+    levels: Ints,
+    *,
+    swaps: int,
+    step: Step,
+    tol: float,
+    max_iter: int,
+    history: bool,
+    normalize: bool,
+    until: Recovery = NEVER,
+) -> Path:
     batch = batch.scaled(normalize)
     kernel = _kernel(batch, levels, step, swaps)
     return solve(kernel, batch, levels, until, tol, max_iter, history, refits=True)

@@ -1,24 +1,37 @@
 """Iterative hard thresholding (Blumensath and Davies, 2009)."""
 
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import CAPABILITIES, general_solver
+from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.vectors import axpy
+from sparsesweep.solvers.losses import SQUARED
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.fixed_support import WIDEST, Subproblem, descend
 from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
 from sparsesweep.solvers.thresholding.options import (
+    ROUNDING,
     Iterations,
     Step,
     Tolerance,
     first_step,
     gradient_cost,
 )
+from sparsesweep.solvers.thresholding.points import (
+    Point,
+    follow,
+    mean_curvature,
+    origin,
+    stepped,
+)
 from sparsesweep.solvers.thresholding.runs import (
-    ROUNDING,
     RUNNING,
     Runs,
     finish,
@@ -29,26 +42,27 @@ from sparsesweep.solvers.thresholding.runs import (
 )
 
 
-@solver(cost=gradient_cost(150))
+@general_solver(cost=gradient_cost(150), supports=CAPABILITIES)
 def iht(
-    batch: Batch,
+    problem: Problem,
     levels: Ints,
     *,
     step: Step = "adaptive",
     tol: Tolerance = 1e-8,
     max_iter: Iterations = 10_000,
     history: bool = False,
-    normalize: bool = True,
-    until: Recovery = NEVER,
-) -> Path:
+) -> Iterator[Estimate]:
     """Iterative hard thresholding: x ← Pₛ(x + step·Aᵀ(y − Ax)), from 0, afresh at each level.
 
-    Pₛ keeps the s largest entries; of equal columns, only the first is used.
+    Pₛ keeps the s largest entries, or groups; of a matrix's equal columns, only the first is used.
 
     An "adaptive" `step` starts at 1 (without `normalize`, 1 over the largest squared column norm).
     It is halved for good, and the move Δ redone, whenever step·‖AΔ‖² exceeds ‖Δ‖², so the loss
     never rises. A number fixes the step, and "spectral" fixes it at 1/λmax(AᵀA), which is safe but
     recovers much less.
+
+    With another `loss`, its gradient and curvature take the place of the squared loss's. As that
+    curvature varies, the adaptive step is also doubled after each iteration.
 
     It stops at ‖Δ‖ ≤ `tol`·‖x‖, or after `max_iter` iterations. A run whose loss blows up, or that
     ends with a loss above ‖y‖², has diverged, and has no x. `history` keeps each iteration's
@@ -57,6 +71,45 @@ def iht(
     An iteration costs O(s·d), and O(s²) or less while the support provably holds (unless `history`
     is on). Use it as the baseline among the methods that solve no linear system.
     """
+    first = first_step(step, problem.A)
+
+    def points(one: Problem, s: int) -> Iterator[Point]:
+        at = origin(one)
+        rate = first / mean_curvature(one, at) if isinstance(step, str) else first
+        while True:
+            gradient = one.descent(at.z)
+            new = stepped(one, at, gradient, rate, s)
+            while step == "adaptive" and _too_long(one, at, new, rate):
+                rate /= 2
+                new = stepped(one, at, gradient, rate, s)
+            yield (at := new)
+            if step == "adaptive" and one.loss is not SQUARED:
+                rate *= 2
+
+    return follow(points, problem, levels, tol, max_iter, history)
+
+
+def _too_long(one: Problem, at: Point, new: Point, step: float) -> bool:
+    """Whether the loss curves by more than 1/step on the way to `new`, or rises."""
+    if one.loss is SQUARED:
+        return bool(step * squares(new.image) > (1 + ROUNDING) * new.moved)
+    before, after = (one.loss.derivative(point.z, one.y) for point in (at, new))
+    gentle = step * np.vdot(after - before, new.image) <= (1 + ROUNDING) * new.moved
+    return not (gentle and one.value(new.z) <= (value := one.value(at.z)) + ROUNDING * abs(value))
+
+
+@iht.fast_path
+def _dense(
+    batch: Batch,
+    levels: Ints,
+    *,
+    step: Step,
+    tol: float,
+    max_iter: int,
+    history: bool,
+    normalize: bool,
+    until: Recovery = NEVER,
+) -> Path:
     batch = batch.scaled(normalize)
     space = Subproblem.blank(int(levels.max(initial=0)))
     kernel = partial(_iht, first_step(step, batch.matrix), step == "adaptive", space)

@@ -1,21 +1,35 @@
 """Normalised iterative hard thresholding (Blumensath and Davies, 2010)."""
 
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import general_solver
+from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.linalg.vectors import axpy, dot, scale
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.gram import times
 from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
 from sparsesweep.solvers.thresholding.options import (
+    LINEAR,
     Iterations,
     Tolerance,
     first_step,
     gradient_cost,
+)
+from sparsesweep.solvers.thresholding.points import (
+    Point,
+    follow,
+    origin,
+    reached,
+    stepped,
+    thresholded,
 )
 from sparsesweep.solvers.thresholding.runs import (
     RUNNING,
@@ -32,17 +46,15 @@ from sparsesweep.solvers.thresholding.sparsity import if_non_zero
 _MARGIN, _SHRINK = 0.01, 2.0
 
 
-@solver(cost=gradient_cost(300))
+@general_solver(cost=gradient_cost(300), supports=LINEAR | {"nonnegative"})
 def niht(
-    batch: Batch,
+    problem: Problem,
     levels: Ints,
     *,
     tol: Tolerance = 1e-8,
     max_iter: Iterations = 10_000,
     history: bool = False,
-    normalize: bool = True,
-    until: Recovery = NEVER,
-) -> Path:
+) -> Iterator[Estimate]:
     """Normalised IHT: each iteration takes the best step along the gradient on the support.
 
     That step is ‖g‖²/‖Ag‖², for the gradient g on the support (at first, on its s largest entries).
@@ -51,6 +63,45 @@ def niht(
 
     An iteration costs O(s·d). Use it for IHT with no step to choose, and fewer iterations.
     """
+    unit_step = first_step("adaptive", problem.A)
+
+    def points(one: Problem, s: int) -> Iterator[Point]:
+        at, structure = origin(one), one.structure
+        gradient = one.descent(at.z)
+        support = structure.largest(gradient, s)
+        free = structure.feasible(gradient[:, support]) != 0
+        while True:
+            inside = one.zeros()
+            inside[:, support] = along = unit_step * gradient[:, support] * free
+            image = one.A.forward(inside)
+            curvature = squares(image)
+            step = float(squares(along) / curvature) if curvature > 0 else unit_step
+            x, chosen = thresholded(one, at.x, gradient, step, s, support)
+            if np.array_equal(chosen, support) and np.array_equal(x[:, support] != 0, free):
+                image *= (multiple := step / unit_step)  # of the move just measured
+                new = Point(x, at.z + image, support, image, float(multiple**2 * squares(along)))
+            else:
+                new = reached(one, at, x, chosen)
+                while step * squares(new.image) > (1 - _MARGIN) * new.moved:
+                    step /= _SHRINK * (1 - _MARGIN)
+                    new = stepped(one, at, gradient, step, s)
+            yield (at := new)
+            gradient, support, free = one.descent(at.z), at.support, at.x[:, at.support] != 0
+
+    return follow(points, problem, levels, tol, max_iter, history)
+
+
+@niht.fast_path
+def _dense(
+    batch: Batch,
+    levels: Ints,
+    *,
+    tol: float,
+    max_iter: int,
+    history: bool,
+    normalize: bool,
+    until: Recovery = NEVER,
+) -> Path:
     batch = batch.scaled(normalize)
     kernel = partial(_niht, first_step("adaptive", batch.matrix))
     return solve(kernel, batch, levels, until, tol, max_iter, history)

@@ -1,50 +1,65 @@
 """The options that these solvers share, and the rough times from which sweeps size their work."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.api import Cost
 from sparsesweep.solvers.problem import GRAM_ENTRIES, Matrix
 
+if TYPE_CHECKING:
+    from sparsesweep.solvers.operators import Operator
+
+#: What all of them support.
+LINEAR = frozenset({"complex", "operator", "joint", "block"})
+
 Tolerance = Annotated[float, Field(ge=0, lt=1)]
 Iterations = Annotated[int, Field(ge=1, le=10**8)]
 Step = Annotated[float, Field(gt=0)] | Literal["adaptive", "spectral"]
 
+#: A run has diverged once its loss is this many times ‖y‖².
+BLOWN_UP = 1e12
+#: Sums of squares within this share of each other differ only by rounding.
+ROUNDING = 1e-10
 #: Up to this many columns a dense eigenvalue routine is the quicker.
 _DENSE = 256
 
 
-def first_step(step: Step, matrix: Matrix) -> float:
-    """The step of the first iteration. Only an adaptive one changes afterwards."""
+def first_step(step: Step, A: "Matrix | Operator") -> float:
+    """The squared loss's step at the first iteration. Only an adaptive one changes afterwards."""
     if not isinstance(step, str):
         return float(step)
-    if not matrix.diag.any():
-        return 1.0
-    if step == "adaptive":
-        return 1 / float(matrix.diag.max())
-    return 1 / matrix.derived(_top_eigenvalue)
+    longest = float(A.diag.max() if isinstance(A, Matrix) else A.norms.max() ** 2)
+    if step == "adaptive" or not longest:
+        return 1 / (longest or 1.0)
+    return 1 / (A.derived(_dense_eigenvalue) if isinstance(A, Matrix) else _top_eigenvalue(A))
 
 
-def _top_eigenvalue(matrix: Matrix) -> float:
-    """λmax of the working columns' Gram matrix."""
-    A, scale, d = matrix.A, matrix.scale, len(matrix.scale)
-    if d <= _DENSE:
+def _dense_eigenvalue(matrix: Matrix) -> float:
+    if (d := len(matrix.scale)) <= _DENSE:
         return float(np.linalg.eigvalsh(matrix.gram[:, :d])[-1])
-    from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import, and seldom needed
+    from sparsesweep.solvers.operators import Operator  # slow to import, and seldom needed
 
+    norms = np.sqrt(matrix.squared_norms)
+    return _top_eigenvalue(Operator(matrix.A, norms, normalize=matrix.normalize))
+
+
+def _top_eigenvalue(A: "Operator") -> float:
+    """λmax of the working columns' Gram matrix."""
+    d = A.shape[1]
+    if d < 3:  # too few for ARPACK
+        return float(np.linalg.eigvalsh(A.gram[:, :d])[-1])
     # Scaled to order 1, because ARPACK's tolerance has an absolute floor.
-    unit = float(matrix.diag.max())
-
-    def times(vector: Floats) -> Floats:
-        return (A @ (vector * scale)) @ A * (scale / unit)
-
+    unit, linalg = float(A.norms.max() ** 2), scipy.sparse.linalg
+    gram = linalg.LinearOperator(
+        (d, d), lambda x: A.adjoint(A.forward(x)) / unit, dtype=complex if A.is_complex else float
+    )
     start = np.random.default_rng(0).standard_normal(d)
-    operator = LinearOperator((d, d), times, dtype=np.float64)
-    return unit * float(eigsh(operator, k=1, which="LA", v0=start, tol=1e-12)[0][0])
+    return unit * float(linalg.eigsh(gram, k=1, which="LA", v0=start, tol=1e-12)[0][0])
 
 
 def gradient_cost(iterations: int) -> Cost:

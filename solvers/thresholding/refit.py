@@ -7,7 +7,8 @@ from sparsesweep.solvers.linalg.vectors import dot, scale
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate, threshold
-from sparsesweep.solvers.thresholding.runs import CONVERGED, ROUNDING, Run, loss
+from sparsesweep.solvers.thresholding.options import ROUNDING
+from sparsesweep.solvers.thresholding.runs import CONVERGED, Run, loss
 from sparsesweep.solvers.thresholding.sparsity import if_non_zero, list_non_zeros
 
 _EXHAUSTED = Outcome.EXHAUSTED.value

@@ -1,4 +1,4 @@
-"""What these solvers share: a run from x = 0 for each problem at each level, and when it stops.
+"""What the kernels share: a run from x = 0 for each problem at each level, and when it stops.
 
 A solver's kernel has this form::
 
@@ -25,12 +25,9 @@ from sparsesweep.solvers.results import RESIDUE, ROUNDING_RESIDUE, Estimates, Ou
 from sparsesweep.solvers.support import find_support
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate
+from sparsesweep.solvers.thresholding.options import BLOWN_UP
 from sparsesweep.solvers.thresholding.sparsity import list_non_zeros
 
-#: A run has diverged once its loss is this many times ‖y‖².
-BLOWN_UP = 1e12
-#: Sums of squares within this share of each other differ only by rounding.
-ROUNDING = 1e-10
 #: The outcome of a run that has not ended, and so of one that is cut off.
 RUNNING = Outcome.MAX_ITER.value
 CONVERGED, DIVERGED = Outcome.CONVERGED.value, Outcome.DIVERGED.value

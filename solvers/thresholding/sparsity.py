@@ -17,9 +17,7 @@ from sparsesweep.solvers.linalg.lanes import (
     total,
     where_at_least,
 )
-
-#: Magnitudes within this share of each other are a tie.
-TIE = 1e-10
+from sparsesweep.solvers.structure import TIE
 
 
 @jit.inlined

@@ -1,16 +1,26 @@
 """Subspace pursuit (Dai and Milenkovic, 2009)."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from sparsesweep.common.arrays import Ints
-from sparsesweep.solvers.api import solver
+from sparsesweep.solvers.api import general_solver
+from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.least_squares import Factor
 from sparsesweep.solvers.linalg.vectors import scale
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
 from sparsesweep.solvers.results import Path
 from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
-from sparsesweep.solvers.thresholding.options import Iterations, Tolerance, refit_cost
+from sparsesweep.solvers.thresholding.options import LINEAR, Iterations, Tolerance, refit_cost
+from sparsesweep.solvers.thresholding.points import (
+    Point,
+    fitted,
+    follow,
+    lowers,
+    origin,
+    widened,
+)
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit, widen
 from sparsesweep.solvers.thresholding.runs import (
     RUNNING,
@@ -23,17 +33,15 @@ from sparsesweep.solvers.thresholding.runs import (
 )
 
 
-@solver(cost=refit_cost(8, 2))
+@general_solver(cost=refit_cost(8, 2), supports=LINEAR)
 def subspace_pursuit(
-    batch: Batch,
+    problem: Problem,
     levels: Ints,
     *,
     tol: Tolerance = 1e-8,
     max_iter: Iterations = 10_000,
     history: bool = False,
-    normalize: bool = True,
-    until: Recovery = NEVER,
-) -> Path:
+) -> Iterator[Estimate]:
     """Subspace pursuit: add the s columns of largest gradient, fit, keep the s largest, fit again.
 
     On a wide matrix it adds no more than bring the fit to n columns. An iteration that does not
@@ -42,6 +50,30 @@ def subspace_pursuit(
     An iteration costs O(s·d + (2s)³), and about ten are needed. Use it for s under n/2, where it
     tends to recover the most of these methods.
     """
+
+    def points(one: Problem, s: int) -> Iterator[Point]:
+        at = origin(one)
+        while True:
+            support = widened(one, at, s)
+            if len(support) > s:
+                support = one.structure.largest(one.fit(support, at.x)[0], s)
+            new = fitted(one, at, support)
+            yield (at := new if lowers(one, at, new) else at._replace(moved=0.0))
+
+    return follow(points, problem, levels, tol, max_iter, history, refits=True)
+
+
+@subspace_pursuit.fast_path
+def _dense(
+    batch: Batch,
+    levels: Ints,
+    *,
+    tol: float,
+    max_iter: int,
+    history: bool,
+    normalize: bool,
+    until: Recovery = NEVER,
+) -> Path:
     batch = batch.scaled(normalize)
     factor = Factor.blank(min(2 * int(levels.max(initial=0)), *batch.matrix.A.shape))
     kernel = partial(_subspace_pursuit, factor)

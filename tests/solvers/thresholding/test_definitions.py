@@ -3,27 +3,17 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from plain_thresholding import RULES, decoy_design, iterates, random_design, sparse_signals
+from plain_thresholding import (
+    RULES,
+    VARIANTS,
+    decoy_design,
+    iterates,
+    noisy_problem,
+    random_design,
+)
 
 from sparsesweep.solvers import iht
 from sparsesweep.solvers.api import find_solver
-
-VARIANTS = [(name, {}) for name in RULES] + [
-    ("iht", {"step": 0.05}),
-    ("accelerated_iht", {"restart": True}),
-    ("accelerated_iht", {"step": 0.05}),
-    ("htp", {"step": 1.5}),
-    ("pht", {"swaps": 3}),
-]
-
-
-def problem(kind, rng):
-    if kind == "decoys":
-        A, y = decoy_design(rng, 50, 37, 5, 0.6)
-    else:
-        A = random_design(rng, *{"wide": (45, 101, 0), "correlated": (60, 35, 0.8)}[kind])
-        y = A @ sparse_signals(rng, A.shape[1], 6, 1)[:, 0]
-    return A, y + 0.05 * rng.standard_normal(len(y))
 
 
 @pytest.mark.parametrize("kind", ["wide", "correlated", "decoys"])
@@ -32,7 +22,7 @@ def test_estimates_iterations_and_losses(name, options, kind):
     rng, solver = np.random.default_rng(0), find_solver(name)
     options = options | {"max_iter": 100 if name == "cosamp" else 300}
     for s in 1, 4, 6, 11, 14:
-        A, y = problem(kind, rng)
+        A, y = noisy_problem(kind, rng)
         expected = iterates(name, A, y, s, **options)
         for history in False, True:
             fit = solver(A, y, s, history=history, **options)
@@ -92,7 +82,7 @@ def test_the_literal_rule_on_unequal_columns():
 
 @pytest.mark.parametrize("name", sorted(set(RULES) - {"cosamp"}))
 def test_a_fixed_point_is_the_best_fit_on_its_support(name):
-    A, y = problem("wide", np.random.default_rng(4))
+    A, y = noisy_problem("wide", np.random.default_rng(4))
     fit = find_solver(name)(A, y, 8)
     assert (fit.outcome, len(fit.support)) == ("converged", 8)
     assert_allclose(fit.coef[fit.support], np.linalg.lstsq(A[:, fit.support], y)[0], atol=1e-6)
@@ -100,7 +90,7 @@ def test_a_fixed_point_is_the_best_fit_on_its_support(name):
 
 @pytest.mark.parametrize(("name", "step"), [("iht", 0.2), ("htp", 1.0), ("pht", 1.0)])
 def test_no_column_can_enter_at_a_fixed_point(name, step):
-    A, y = problem("wide", np.random.default_rng(4))
+    A, y = noisy_problem("wide", np.random.default_rng(4))
     fit = find_solver(name)(A, y, 8, step=step)
     assert fit.outcome == "converged"
     assert step * np.abs(A.T @ (y - A @ fit.coef)).max() < np.abs(fit.coef[fit.support]).min()

@@ -1,0 +1,108 @@
+"""Approximate message passing (Donoho, Maleki and Montanari, 2009)."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import scipy
+from pydantic import Field
+
+from sparsesweep.common.arrays import Floats, Ints, Numbers
+from sparsesweep.solvers.api import general_solver
+from sparsesweep.solvers.general import Estimate, Problem
+from sparsesweep.solvers.results import Outcome
+from sparsesweep.solvers.structure import Structure, squares
+from sparsesweep.solvers.thresholding.options import BLOWN_UP, Iterations, Tolerance
+
+#: The minimax multiplier falls to 0 at n = d, so from this n/d up it stays as it is.
+_TALLEST = 0.95
+
+
+def _cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
+    return float(min(200, options["max_iter"]) * (2e-6 + 2e-10 * n * d))
+
+
+@general_solver(
+    cost=_cost, supports={"complex", "operator", "block"}, needs_level=False, needs_rows=True
+)
+def amp(
+    problem: Problem,
+    levels: Ints,
+    *,
+    multiplier: Annotated[float, Field(gt=0)] | Literal["minimax"] = "minimax",
+    tol: Tolerance = 1e-8,
+    max_iter: Iterations = 1000,
+    history: bool = False,
+) -> Iterator[Estimate]:
+    """Approximate message passing: x ← η(x + Aᴴr), then r ← y − Ax + r·(η's divergence)/n.
+
+    η is soft thresholding. The last term of r makes x + Aᴴr act as the signal plus Gaussian noise
+    of variance τ² = ‖r‖²/n, and the threshold is `multiplier`·τ (times √block). The "minimax" one
+    depends on n/d alone, and without noise recovers as much as basis pursuit does. With noise, a
+    larger one gives a sparser x. It is not told the sparsity. The other options are those of `iht`.
+
+    An iteration costs a product with A and one with Aᴴ. Use it on large matrices with independent
+    entries of mean 0, and on random rows of transforms. On correlated columns it diverges.
+    """
+    A, structure, (n, d), m = problem.A, problem.structure, problem.A.shape, len(problem)
+    width = structure.block * (2 if np.iscomplexobj(problem.y) else 1)  # real numbers in a group
+    if isinstance(multiplier, str):
+        multiplier = _minimax(min(n / d, _TALLEST), width)
+    # Without `normalize`, all columns are scaled alike, to a mean square norm of 1.
+    gain = np.count_nonzero(A.norms) / float(A.norms @ A.norms) if A.norms.any() else 1.0
+    found, iterations, outcome = problem.zeros(), np.zeros(m, int), np.zeros(m, int)
+    losses: list[list[float]] = [[] for _ in range(m)]
+    running, x, y, r = np.arange(m), problem.zeros(), problem.y, problem.y
+    energy = noise = squares(y)
+    for iteration in range(1, max_iter + 1):
+        threshold = multiplier * np.sqrt(noise * gain * structure.block / n)
+        noisy = A.adjoint(gain * r)
+        noisy += x
+        new = structure.shrunk(noisy, threshold)
+        residual = y - A.forward(new)
+        r = residual + r * (_divergence(structure, new, threshold, width) / n)[:, None, None]
+        x -= new
+        moved, x, noise = squares(x), new, squares(r)
+        if history:
+            for t, loss in zip(running, squares(residual), strict=True):
+                losses[t].append(loss)
+        blown_up = ~(noise <= BLOWN_UP * energy)
+        still = moved <= tol**2 * squares(x)
+        if (ended := blown_up | still | (iteration == max_iter)).any():
+            codes = np.select(
+                [blown_up, still], [Outcome.DIVERGED, Outcome.CONVERGED], Outcome.MAX_ITER
+            )
+            done = running[ended]
+            found[done], iterations[done], outcome[done] = x[ended], iteration, codes[ended]
+            if ended.all():
+                break
+            running, x, y, r, noise, energy = (a[~ended] for a in (running, x, y, r, noise, energy))
+    extras = {"losses": [np.array(each) for each in losses]} if history else {}
+    yield Estimate(found, iterations, outcome, extras)
+
+
+def _divergence(structure: Structure, x: Numbers, threshold: Floats, width: int) -> Floats:
+    """The sum of η's slopes, where it gave x. A complex entry counts the mean of its two."""
+    if width == 1:
+        return np.bitwise_count(np.packbits(x[:, 0] != 0, axis=1)).sum(axis=1, dtype=np.float64)
+    # The slope is 1 along a group that is kept, and the share of it that is kept across it.
+    norms = np.sqrt(structure.sizes(x))
+    across = (norms / (norms + threshold[:, None] + np.finfo(np.float64).tiny)).sum(axis=1)
+    slopes: Floats = np.count_nonzero(norms, axis=1) + (width - 1) * across
+    return slopes * (structure.block / width)
+
+
+@lru_cache
+def _minimax(delta: float, width: int) -> float:
+    """The multiplier that recovers the largest share of non-zero groups at n/d = `delta`.
+
+    At a threshold t, a large group's squared error is width + t², and a zero one's E(χ − t)₊².
+    State evolution goes to 0 while their mean is under width·delta.
+    """
+    t = np.linspace(0, 8 + np.sqrt(width), 4001)
+    tails = [scipy.special.gammaincc((width + k) / 2, t * t / 2) for k in range(3)]
+    mean = np.sqrt(2) * scipy.special.poch(width / 2, 0.5)
+    at_zero = width * tails[2] - 2 * t * mean * tails[1] + t * t * tails[0]
+    share = (width * delta - at_zero[1:]) / (width + t * t - at_zero)[1:]
+    return float(t[1 + share.argmax()] / np.sqrt(width))
