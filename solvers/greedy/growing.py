@@ -1,0 +1,350 @@
+"""The best fit on a support that grows, for a batch of general problems.
+
+For least squares, A_S = QR is extended from inner products. If u is the new column of R⁻¹, then
+q = A_S·u, and with z = qᴴr the fit gains z·u while Aᴴr loses z·Aᴴq. Any other problem, and one too
+ill-conditioned for that, is fitted afresh after each pick.
+"""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sparsesweep.common.arrays import EPS, Bools, Floats, Ints, Numbers, padded
+from sparsesweep.solvers.general import Estimate, Problem
+from sparsesweep.solvers.linalg.jit import inlined, part, step
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, prefetch, splat, store
+from sparsesweep.solvers.linalg.vectors import dot, zero_rows
+from sparsesweep.solvers.losses import SQUARED
+from sparsesweep.solvers.results import Outcome
+from sparsesweep.solvers.structure import squares
+
+if TYPE_CHECKING:
+    from sparsesweep.solvers.operators import Operator
+
+#: The ‖u‖², on unit-norm columns, up to which inner products keep about 11 digits.
+MAX_GROWTH = 1e4
+#: Rows of AᴴA are kept up to this many entries.
+GRAM_ENTRIES = 2**24
+#: Past this many rows, combining them costs more than two fast transforms.
+ROWS_A_TRANSFORM = 64
+#: A squared norm that subtraction has brought down by this factor is measured afresh.
+STALE = 1e-8
+#: A gradient that an iterative fit leaves is under this share of the first.
+NEWTON_RESIDUE, LSQR_RESIDUE = 1e-9, 1e-13
+#: Scores within this factor tie.
+TIE = 1 + 1e-12
+
+
+class _State(NamedTuple):
+    support: Ints  #: (m, width) in order of selection
+    coef: Numbers  #: (m, snapshots, width)
+    descent: Floats  #: (m, snapshots, parts, d), with real and imaginary parts apart
+    sizes: Floats  #: (m, d) the squared norm of each column's descent
+    orthogonal: Floats  #: (m, d) that of its part orthogonal to the picks; empty if not wanted
+    noise: Floats  #: (m,) the rounding error of a unit-norm column's descent
+    updated: Bools  #: (m,) the fit comes from inner products
+    z: Numbers  #: (m, snapshots) for the latest pick
+
+
+class GrowingFit:
+    """Starts at x = 0, with room for `width` columns in each problem."""
+
+    def __init__(self, problem: Problem, width: int, *, orthogonal: bool = False) -> None:
+        self.problem, A, y = problem, problem.A, problem.y
+        m, snapshots, n = y.shape
+        self.count = np.zeros(m, np.int64)
+        self.outcome = np.full(m, Outcome.CONVERGED)
+        self._rounding = EPS * (16 + math.sqrt(n)) if A.is_dense else LSQR_RESIDUE
+        if problem.loss is not SQUARED:
+            self._rounding = NEWTON_RESIDUE
+        residual = -problem.loss.derivative(np.zeros_like(y), y)
+        descent, self._first_noise = A.adjoint(residual), self._rounding * squares(residual) ** 0.5
+        self._free = replace(problem.structure, block=1)
+        updated = problem.loss is SQUARED and not problem.structure.nonnegative
+        self._state = _State(
+            np.zeros((m, width), np.int64),
+            np.zeros((m, snapshots, width), y.dtype),
+            _apart(descent),
+            self._free.sizes(descent),
+            np.tile(A.norms**2, (m * orthogonal, 1)),
+            self._first_noise.copy(),
+            np.full(m, updated),
+            np.zeros((m, snapshots), y.dtype),
+        )
+        self._floor = problem.structure.grouped(A.norms**2)
+        self._inverse = np.zeros((m, 0, 0), y.dtype)  # row k is column k of R⁻¹
+        self._gram = _gram_rows(problem, self._state.support) if updated else None
+
+    def best(self, weight: Floats) -> Ints:
+        """Each problem's group of the largest `weight`·‖descent‖², or -1 if none is of use."""
+        sizes = self.problem.structure.grouped(self._state.sizes)
+        groups = np.empty(len(sizes), np.int64)
+        _best(sizes, weight, self._floor, self._state.noise, groups)
+        return groups
+
+    def orthogonal(self) -> Floats:
+        """(m, d) The squared norm of each column's part orthogonal to the picks, if of use."""
+        state, A = self._state, self.problem.A
+        useful = state.sizes > state.noise[:, None] ** 2 * self._floor
+        stale = useful & ((state.orthogonal < STALE * self._floor) | ~state.updated[:, None])
+        for t in np.flatnonzero(stale.any(axis=1)):
+            Q = np.linalg.qr(A.columns(state.support[t, : self.count[t]]).T)[0]
+            columns = A.columns(np.flatnonzero(stale[t]))
+            state.orthogonal[t, stale[t]] = squares((columns - columns @ Q.conj() @ Q.T)[:, None])
+        return np.where(useful & (state.orthogonal > 0), state.orthogonal, np.inf)
+
+    def add(self, running: Ints, columns: Ints) -> None:
+        """Give the problems `running`, whose supports are of one size, these further columns."""
+        state, first = self._state, int(self.count[running[0]])
+        last = first + columns.shape[1]
+        state.support[running, first:last], self.count[running] = columns, last
+        for k in range(first, last):
+            if len(which := running[state.updated[running]]):
+                self._update(which, k)
+        for t in running[~state.updated[running]]:
+            self._refit(t, last)
+
+    def _update(self, which: Ints, k: int) -> None:
+        state, A, gram = self._state, self.problem.A, self._gram
+        if k == self._inverse.shape[1]:
+            room = min(max(2 * k, 64), state.support.shape[1])
+            self._inverse, old = (
+                np.zeros((len(self.count), room, room), state.z.dtype),
+                self._inverse,
+            )
+            self._inverse[:, :k, :k] = old
+        support = state.support[which, : k + 1]
+        if gram is None:
+            products = A.inner_products(support, support[:, k]).astype(state.z.dtype)
+            _extend_all(state, which, products, A.norms, self._rounding, self._inverse)
+            images = A.normal(support, self._inverse[which, k, : k + 1])
+            _descend_all(state, which, _apart(images))
+            return
+        if gram.place is not state.support:
+            _write_rows(gram.rows, gram.place[which, k], A.adjoint(A.columns(support[:, k])))
+        _update_by_rows(state, which, gram, A.norms, self._rounding, self._inverse, k)
+
+    def _refit(self, t: int, size: int) -> None:
+        state, one = self._state, self.problem[t]
+        support = state.support[t, :size]
+        x = one.zeros()
+        x[:, support] = state.coef[t, :, :size]
+        x, self.outcome[t] = one.fit(support, start=x)
+        state.coef[t, :, :size] = coef = x[:, support]
+        z = coef @ one.A.columns(support) if one.A.is_dense else one.A.forward(x)
+        state.sizes[t] = self._free.sizes(one.descent(z))
+        if one.loss is SQUARED:
+            terms = squares(coef * one.A.norms[support]) ** 0.5
+            state.noise[t] = self._first_noise[t] + self._rounding * terms
+
+    def x(self) -> Numbers:
+        """The fits."""
+        x = self.problem.zeros()
+        t, k = np.nonzero(np.arange(self.count.max()) < self.count[:, None])
+        x[t, :, self._state.support[t, k]] = self._state.coef[t, :, k]
+        return x
+
+    def estimate(self) -> Estimate:
+        """The fits. A support is the picks, less zero columns and those that a sign rules out."""
+        state, structure = self._state, self.problem.structure
+        kept = np.arange(state.support.shape[1]) < self.count[:, None]
+        kept &= (
+            state.coef.any(axis=1)
+            if structure.nonnegative
+            else self.problem.A.norms[state.support] > 0
+        )
+        supports = [support[mask] for support, mask in zip(state.support, kept, strict=True)]
+        return Estimate(
+            self.x(), self.count // structure.block, self.outcome.copy(), support=supports
+        )
+
+
+def _apart(values: Numbers) -> Floats:
+    """(..., parts, d), which suits lanes better than complex numbers do."""
+    if values.dtype.kind != "c":
+        return values[..., None, :]
+    return np.stack([values.real, values.imag], axis=-2)
+
+
+class _GramRows(NamedTuple):
+    """The rows Aᴴaⱼ of the picks."""
+
+    rows: Floats  #: each holds its real part, and then any imaginary one, padded to whole lanes
+    is_complex: bool
+    place: Ints  #: (m, width) each pick's row
+    image: Floats  #: (2, padded d) room for Aᴴq
+    products: Numbers  #: (width,) room for a pick's inner products
+
+
+def _gram_rows(problem: Problem, support: Ints) -> _GramRows | None:
+    """All of AᴴA where that pays; or room for the picks' rows; or None, to use A's products."""
+    A, (m, width), d = problem.A, support.shape, problem.A.shape[1]
+    if not A.is_dense and width > ROWS_A_TRANSFORM:
+        return None
+    if A.is_dense and d * d <= GRAM_ENTRIES and 2 * m * width >= d:
+        rows, place = A.derived(_all_rows), support
+    elif m * width * d <= GRAM_ENTRIES:
+        rows, place = _blank_rows(A, m * width), np.arange(m * width).reshape(m, width)
+    else:
+        return None
+    image, products = np.zeros((2, padded(d))), np.empty(width, problem.y.dtype)
+    return _GramRows(rows, A.is_complex, place, image, products)
+
+
+def _blank_rows(A: "Operator", count: int) -> Floats:
+    return zero_rows(count, (1 + A.is_complex) * padded(A.shape[1]))
+
+
+def _all_rows(A: "Operator") -> Floats:
+    rows, columns = _blank_rows(A, A.shape[1]), A.columns(np.arange(A.shape[1]))
+    _write_rows(rows, slice(None), columns @ columns.conj().T)
+    return rows
+
+
+def _write_rows(rows: Floats, place: Ints | slice, values: Numbers) -> None:
+    d = values.shape[1]
+    rows[place, :d] = values.real
+    if values.dtype.kind == "c":
+        rows[place, padded(d) : padded(d) + d] = values.imag
+
+
+@step
+def _best(sizes: Floats, weight: Floats, floor: Floats, noise: Floats, out: Ints) -> None:
+    for t in range(len(out)):
+        best, bar, size, factor = -1, 0.0, sizes[t], weight[t]
+        for j in range(len(size)):
+            if size[j] * factor[j] > bar and size[j] > noise[t] ** 2 * floor[j]:
+                best, bar = j, size[j] * factor[j] * TIE
+        out[t] = best
+
+
+@step
+def _extend_all(
+    state: _State, which: Ints, products: Numbers, norms: Floats, rounding: float, inverse: Numbers
+) -> None:
+    for row in range(len(which)):
+        _extend(state, which[row], products[row], norms, rounding, inverse[which[row]])
+
+
+@step
+def _descend_all(state: _State, which: Ints, images: Floats) -> None:
+    for row in range(len(which)):
+        _descend(state, which[row], images[row])
+
+
+@step
+def _update_by_rows(
+    state: _State,
+    which: Ints,
+    gram: _GramRows,
+    norms: Floats,
+    rounding: float,
+    inverse: Numbers,
+    k: int,
+) -> None:
+    half = gram.image.shape[1]
+    for t in which:
+        row, products = gram.rows[gram.place[t, k]], gram.products[: k + 1]
+        for c in range(k + 1):
+            j = state.support[t, c]
+            products[c] = _number(products[c], row[j], row[half + j] if gram.is_complex else 0.0)
+        _extend(state, t, products, norms, rounding, inverse[t])
+        _combine(gram, gram.place[t], inverse[t, k, : k + 1])
+        _descend(state, t, gram.image)
+
+
+@part
+def _extend(
+    state: _State, t: int, products: Numbers, norms: Floats, rounding: float, inverse: Numbers
+) -> None:
+    """Find u and z, and update the fit, from the `products` of the picks with the latest."""
+    k = len(products) - 1
+    u, support, pivot = inverse[k], state.support[t], products[k].real
+    u[k] = 1.0
+    for i in range(k):  # take each earlier q out of the column
+        earlier = inverse[i, : i + 1]
+        along = _inner(earlier, products)
+        pivot -= _square(along)
+        for c in range(len(earlier)):
+            u[c] -= along * earlier[c]
+    growth = 0.0
+    for c in range(k + 1):
+        growth += _square(u[c]) * norms[support[c]] ** 2
+    if not growth < MAX_GROWTH * pivot:
+        state.updated[t] = False
+        return
+    scale, gain = 1 / np.sqrt(pivot), 0.0
+    for c in range(k + 1):
+        u[c] *= scale
+    for snapshot in range(state.z.shape[1]):
+        parts = state.descent[t, snapshot, :, support[k]]
+        state.z[t, snapshot] = z = _number(u[k], parts[0], parts[-1]) * scale
+        gain += _square(z)
+        for c in range(k + 1):
+            state.coef[t, snapshot, c] += z * u[c]
+    state.noise[t] += rounding * np.sqrt(gain * growth) * scale
+
+
+@inlined
+def _number(like: Any, real: float, imaginary: float) -> Any:
+    """The number with these parts, or just the real one if `like` is real."""
+    if isinstance(like, float):
+        return real
+    return complex(real, imaginary)
+
+
+@inlined
+def _square(value: complex) -> float:
+    return value.real * value.real + value.imag * value.imag
+
+
+@inlined
+def _inner(a: Numbers, b: Numbers) -> Any:
+    """aᴴb over the length of a."""
+    if isinstance(a[0], float):
+        return dot(a, b)
+    total = 0j
+    for i in range(len(a)):
+        total += np.conj(a[i]) * b[i]
+    return total
+
+
+@inlined
+def _combine(gram: _GramRows, place: Ints, u: Numbers) -> None:
+    """Set the image to Aᴴq = Σ u[c]·Aᴴa_c."""
+    rows, half = gram.rows, gram.image.shape[1]
+    for j in range(0, half, WIDTH):
+        rr = ri = ir = ii = splat(0.0)  # by the parts of u, and then of the rows
+        for c in range(len(u)):
+            at, real, imaginary = place[c] * rows.shape[1] + j, splat(u[c].real), splat(u[c].imag)
+            prefetch(rows, at + 2 * WIDTH)
+            rr, ir = fma(real, load(rows, at), rr), fma(imaginary, load(rows, at), ir)
+            if gram.is_complex:
+                prefetch(rows, at + half + 2 * WIDTH)
+                ri = fma(real, load(rows, at + half), ri)
+                ii = fma(imaginary, load(rows, at + half), ii)
+        store(gram.image, j, rr - ii)
+        store(gram.image, half + j, ri + ir)
+
+
+@part
+def _descend(state: _State, t: int, image: Floats) -> None:
+    """Take z·Aᴴq from problem t's descent, where `image` has the parts of Aᴴq."""
+    sizes, real, imaginary = state.sizes[t], image[0], image[-1]
+    for snapshot in range(state.z.shape[1] * state.updated[t]):
+        z, kept = state.z[t, snapshot], 1.0 if snapshot else 0.0
+        first, second = state.descent[t, snapshot, 0], state.descent[t, snapshot, -1]
+        if isinstance(z, float):
+            for j in range(len(sizes)):
+                first[j] = a = first[j] - z * real[j]
+                sizes[j] = kept * sizes[j] + a * a
+        else:
+            for j in range(len(sizes)):
+                a = first[j] - z.real * real[j] + z.imag * imaginary[j]
+                b = second[j] - z.real * imaginary[j] - z.imag * real[j]
+                first[j], second[j], sizes[j] = a, b, kept * sizes[j] + a * a + b * b
+    for piece in range(len(image) if len(state.orthogonal) else 0):
+        for j in range(len(sizes)):
+            state.orthogonal[t, j] -= image[piece, j] ** 2
