@@ -119,7 +119,7 @@ def superseded(manifest: Manifest, spec: Grid) -> list[str]:
     found = []
     for role, label, part in manifest.grid.components():
         name = f"{role} {label}"
-        edited = part.sha256 not in (None, hashes.get(part.call))
+        edited = part.sha256 not in (None, hashes.get(part.call or ""))
         in_spec = label in (spec.solvers if role == "solver" else spec.metrics)
         if not in_spec and (edited if part.call in hashes else name in manifest.superseded):
             found.append(name)

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -29,8 +30,8 @@ T = TypeVar("T")
 
 
 class Footprint(NamedTuple):
-    bytes: float
-    files: float
+    bytes: int
+    files: int
 
 
 def _patiently(action: Callable[[], T], transient: Callable[[OSError], bool] | None = None) -> T:
@@ -202,11 +203,11 @@ class Folder:
             raise InputError(f"{self} is a file, not a sparsesweep store; choose another store")
 
     def free(self) -> Footprint:
-        """The space and the inodes left: infinite where there is no limit, or it is not known."""
+        """The space and the inodes left: huge where there is no limit, or it is not known."""
         path = Path(self.root)
         path = next(each for each in (path, *path.parents) if _patiently(each.exists))
         inodes = _patiently(lambda: os.statvfs(path)) if hasattr(os, "statvfs") else None
-        files = inodes.f_favail if inodes and inodes.f_files else float("inf")
+        files = inodes.f_favail if inodes and inodes.f_files else sys.maxsize
         return Footprint(_patiently(lambda: shutil.disk_usage(path)).free, files)
 
 
@@ -332,7 +333,7 @@ class RemoteFolder(Folder):
                 raise InputError(f"{self} is a file, not a sparsesweep store; choose another store")
 
     def free(self) -> Footprint:
-        return Footprint(float("inf"), float("inf"))
+        return Footprint(sys.maxsize, sys.maxsize)
 
 
 def open_folder(store: Location) -> Folder:

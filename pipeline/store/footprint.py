@@ -96,12 +96,10 @@ def _tiles(
     tiles, existing = last - first + 1, 0
     if stored:
         *place, seeds = np.array([*stored]).T
-        at = np.minimum(
-            np.searchsorted(columns, flat := np.ravel_multi_index(place, counts[:-1])),
-            len(columns) - 1,
-        )
-        existing = np.count_nonzero(
-            (columns[at] == flat) & (first[at] <= seeds) & (seeds <= last[at])
+        own_column = np.ravel_multi_index(place, counts[:-1])
+        at = np.minimum(np.searchsorted(columns, own_column), len(columns) - 1)
+        existing = int(
+            np.sum((columns[at] == own_column) & (first[at] <= seeds) & (seeds <= last[at]))
         )
     return column, tiles, int(tiles.sum() - existing)
 

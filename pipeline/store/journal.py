@@ -93,13 +93,13 @@ class Entry:
         #: For each tile, the rows that belong to it, and their places there.
         self.tiles: dict[Index, tuple[Ints, Ints]] = {}
         if len(header["cells"][0]) == len(position):
-            columns = zip(position, zip(*header["cells"], strict=True), strict=True)
-            places = np.array([[known.get(v, -1) for v in values] for known, values in columns])
+            axes = zip(position, zip(*header["cells"], strict=True), strict=True)
+            places = np.array([[known.get(v, -1) for v in values] for known, values in axes])
             self._sort_into_tiles(manifest, places, cell, seed)
 
     def _sort_into_tiles(self, manifest: Manifest, places: Ints, cell: Ints, seed: Ints) -> None:
         shape, counts = manifest.tile_shape, manifest.tile_counts
-        rows = np.flatnonzero((places >= 0).all(axis=0)[cell] & (seed < manifest.grid.box.seeds))
+        rows = np.flatnonzero((places.min(axis=0) >= 0)[cell] & (seed < manifest.grid.box.seeds))
         outer, inner = np.divmod(np.maximum(places, 0), np.array(shape[:-1])[:, None])
         cell, seed = cell[rows], seed[rows]
         tile = (

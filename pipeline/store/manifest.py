@@ -70,7 +70,7 @@ def new_id() -> str:
 
 
 def packed(counts: NDArray[Any]) -> str:
-    return base64.b64encode(zlib.compress(np.ascontiguousarray(counts, "<i4"))).decode()
+    return base64.b64encode(zlib.compress(counts.astype("<i4").tobytes())).decode()
 
 
 def named_index(name: str, length: int) -> Index | None:

@@ -95,7 +95,7 @@ def _lost_roots(folder: Folder) -> DamageError:
 
 def provenance(manifest: Manifest, grid: Grid) -> dict[str, Any]:
     """The attributes that say what was run, for the part `grid` of a store."""
-    family, hashes = grid.family, {}
+    family, hashes = grid.family, dict[str, str]()
     for role, label, part in grid.components():
         alone = len(family.parts.get(role, ())) == 1
         hashes |= {role if alone else f"{role} {label}": part.sha256} if part.sha256 else {}
@@ -132,7 +132,7 @@ def commit(folder: Folder, manifest: Manifest) -> None:
         "manifest_sha256": hashlib.sha256(text.encode()).hexdigest(),
     }
     if manifest.chunk_format == 1:  # the arrays are as they were, until they have been moved
-        arrays, files = _described_arrays(folder), {}
+        arrays, files = _described_arrays(folder), dict[str, bytes]()
     else:
         arrays, files = array_files(manifest)
         sums = {key: checksum(data[:-4]).hex() for key, data in files.items() if "/c." in key}

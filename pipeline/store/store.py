@@ -62,6 +62,11 @@ FOLD_SECONDS, FOLD_ENTRIES = 10.0, 200
 class Store:
     """A store, and what a spec would make of it. Nothing is written before `commit`."""
 
+    grid: Grid  #: what a run computes: the spec's box, with the store's components and variables
+    _whole: Grid  #: the store's, once it holds the spec's
+    _wanted: NDArray[Any]  #: seeds, for each solver and point of `grid`
+    _needed: list[str]  #: the variables without which a trial is missing
+
     def __init__(
         self,
         location: Location | Folder,
@@ -116,9 +121,8 @@ class Store:
             "solvers": {label: self._whole.solvers[label] for label in grid.solvers},
             "variables": {k: v for k, v in self._whole.variables.items() if k not in foreign},
         }
-        #: What the run computes: the spec's box, with the store's components and variables.
-        self.grid: Grid = grid.model_copy(update=changes)
-        self._wanted: NDArray[Any] = np.full(grid.box.shape, grid.box.seeds, np.int32)
+        self.grid = grid.model_copy(update=changes)
+        self._wanted = np.full(grid.box.shape, grid.box.seeds, np.int32)
         self._needed = [k for k in self.grid.variables if k in grid.variables and k != "status"]
         if self._stored and self._stored.whole_support:
             self._widen(self._to_judge_again(self.missing()))
@@ -185,7 +189,7 @@ class Store:
         if spec:
             family = comparison.joined_family(grid.family, spec.grid.family, grid.box.axes)
             grid = grid.model_copy(update={"family": family})
-        solvers, metrics, labels = dict(grid.solvers), {}, [*labels]
+        solvers, metrics, labels = dict(grid.solvers), dict[str, Any](), [*labels]
         for role, label, part in grid.components():
             if not part.call or (role == "solver" and label not in labels):
                 continue
@@ -396,7 +400,7 @@ def claimed(
             new = Store(folder, spec, redo, keep)
             new.require_room(new.missing())
             made = [CLAIMS, HEARTBEATS, SCRATCH, SIDE, *[""] * (not folder.exists())]
-            stack.callback(lambda: folder.read(ROOT) or folder.prune(made))
+            stack.callback(lambda: folder.prune([] if folder.read(ROOT) else made))
         key = stack.enter_context(claim(folder))
         store = Store(folder, spec, redo, keep)
         store._claim = key

@@ -85,7 +85,7 @@ def cell_at(box: Box, cell: int) -> tuple[str, dict[str, Value]]:
 
 
 class Visit(NamedTuple):
-    index: Index
+    at: Index
     rows: Rows
     cells: Ints  #: each point's flat index in the box, or −1
     wanted: Bools  #: (points, seeds)
@@ -145,10 +145,10 @@ def find_missing(
 
     for tile in visit(snapshot, grid.box, wanted, ignored=afresh) if snapshot else ():
         length = tile.wanted.shape[1]
-        first, cells = tile.index[-1] * length, tile.cells[tile.cells >= 0]
+        first, cells = tile.at[-1] * length, tile.cells[tile.cells >= 0]
         gaps(cells, first)
         reached[cells] = first + length
-        damaged += [tile.index] * tile.damaged
+        damaged += [tile.at] * tile.damaged
         kind = _kinds(tile, grid, needed, kinds, failed)
         if kind.max() >= 0:
             # Each run starts at a change of kind, and ends at the next, which the padding ensures.
@@ -179,7 +179,7 @@ def _kinds(
                 if not repeatable and any(grid.variables[name].solved for name in names):
                     names = tuple(name for name in grid.variables if name != "status")
                 kind[which.ravel() == k] = kinds.setdefault(names, len(kinds))
-    return kind.reshape(tile.wanted.shape)
+    return np.reshape(kind, tile.wanted.shape)
 
 
 def _joined(runs: Ints) -> Ints:
@@ -197,7 +197,7 @@ def count_trials(snapshot: Snapshot) -> Survey:
     counts, lacking = np.zeros((len(asked), len(Status)), np.int64), Counter[str]()
     for tile in visit(snapshot, box, asked):
         wanted = tile.wanted.ravel()
-        counts[tile.index[0]] += np.bincount(tile.rows.status[wanted], minlength=len(Status))
+        counts[tile.at[0]] += np.bincount(tile.rows.status[wanted], minlength=len(Status))
         done = tile.rows.done & wanted
         lacking.update(
             {k: int(np.count_nonzero(done & ~held)) for k, held in tile.rows.held.items()}
@@ -230,11 +230,11 @@ def read_failures(store: Location) -> list[Failure]:
     box, groups = manifest.grid.box, defaultdict[tuple[int, str], list[int]](list)
     snapshot = Snapshot.take(folder, manifest, faults=[])
     for tile in visit(snapshot, box, manifest.seeds_asked(), look=False):
-        seeds = snapshot.seeds(tile.index).tolist()
+        seeds = snapshot.seeds(tile.at).tolist()
         for row, error in sorted(tile.rows.errors.items()):
             if tile.wanted.flat[row]:
-                point, k = divmod(row, len(seeds))
-                groups[int(tile.cells[point]), error].append(seeds[k])
+                place, k = divmod(row, len(seeds))
+                groups[int(tile.cells[place]), error].append(seeds[k])
     failures = []
     for (cell, error), seeds in sorted(groups.items(), key=lambda item: (item[0][0], item[1][0])):
         label, point = cell_at(box, cell)
