@@ -94,13 +94,17 @@ class Round:
         if self.rng.random() < 0.5:
             released = unpack_format_1(self.bench.folder / "released")
             shutil.move(released / "campaign.zarr", self.bench.store)
+            # This only puts its trials in the log of calls.
+            run(self.bench.write_spec(**START), released / "again", workers=1, progress=False)
             self.check()
         for step in ["migration" if self.bench.store.exists() else "creation", *steps]:
             exists = (self.bench.store / "zarr.json").exists()
             if exists and not self.damaged and not (self.bench.folder / "copy").exists():
                 shutil.copytree(self.bench.store, self.bench.folder / "copy")
             self.bench.order("sleep", 0.003)
-            self.bench.order("raise", *self.rng.sample(self.trials, self.rng.choice([0, 0, 15])))
+            # A stored trial that raised now would have the solver refused, as one that has changed.
+            failing = {*self.rng.sample(self.trials, self.rng.choice([0, 0, 20]))}
+            self.bench.order("raise", *failing - {*self.bench.calls})
             self.harm(step, self.prepare(step) if exists else self.run_command())
             self.check()
         self.finish()
