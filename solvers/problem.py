@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsesweep.common.arrays import Bools, Floats, read_only
+from sparsesweep.common.arrays import Bools, Floats, aligned, padded, read_only
 from sparsesweep.solvers.linalg.columns import Columns as Columns
 from sparsesweep.solvers.linalg.columns import gram_matrix
+from sparsesweep.solvers.linalg.products import GROUP, RunningGram
+from sparsesweep.solvers.linalg.vectors import zero_rows
 
 T = TypeVar("T")
 
@@ -17,6 +19,12 @@ T = TypeVar("T")
 GRAM_ENTRIES = 8192**2
 #: One pass over A, for one row of AᵀA, costs about as much as this many rows made together.
 ROWS_A_PASS = 12
+_NO_GRAM, _NONE_MISSING = np.empty((0, 0)), np.empty(0, np.bool_)
+
+
+def shares_gram(n: int, d: int) -> bool:
+    """Whether room for a Gram matrix costs so little beside drawing A that it can always be had."""
+    return d <= min(4096, max(1024, 10 * n))
 
 
 class Matrix:
@@ -24,12 +32,25 @@ class Matrix:
 
     With `normalize`, the working columns have unit norm. A `reused` matrix serves many batches,
     so its Gram matrix is formed whenever it fits.
+
+    With `sums`, it serves an unknown number of jobs, in one thread. Rows of its Gram matrix are
+    formed as they are needed, until the jobs so far would have paid for all of them. They have
+    the same bits either way, so no job's result depends on the others.
     """
 
-    def __init__(self, A: Floats, *, normalize: bool = True, reused: bool = False) -> None:
+    def __init__(
+        self,
+        A: Floats,
+        *,
+        normalize: bool = True,
+        reused: bool = False,
+        sums: RunningGram | None = None,
+    ) -> None:
         self.A = read_only(A if A.flags.forc else np.ascontiguousarray(A))
         self.normalize = normalize
         self.reused = reused
+        self.sums = sums if self.A.flags.c_contiguous and shares_gram(*A.shape) else None
+        self._passes = 0.0  # of all the jobs so far
         self.squared_norms: Floats = np.einsum("ij,ij->j", self.A, self.A)
         useful = self.squared_norms > 0
         self.scale: Floats = np.where(useful & normalize, self.squared_norms, 1.0) ** -0.5
@@ -62,17 +83,35 @@ class Matrix:
         fits = d * d <= max(GRAM_ENTRIES, n * d // 2)
         return fits and passes > 0 and (self.reused or passes * ROWS_A_PASS >= d)
 
-    def columns(self, passes: float) -> Columns:
-        """The kernels' view, for a job that would take `passes` over A without the Gram matrix."""
-        return self._columns(self.gram if self.gram_pays(passes) else _NO_GRAM)
+    def columns(self, passes: float, *, lazily: bool = False) -> Columns:
+        """The kernels' view, for a job that would take `passes` over A without the Gram matrix.
+
+        A kernel that calls `form_rows` before it reads any can take that matrix `lazily`.
+        """
+        if self.gram_pays(passes) or (lazily and self.pays_with_others(passes)):
+            return self._columns(self.gram)
+        if lazily and self.sums:
+            return self._columns(*self.derived(_blank_gram))
+        return self._columns(_NO_GRAM)
+
+    def pays_with_others(self, passes: float) -> bool:
+        """Count a job, and tell whether to form a shared Gram matrix now."""
+        if not self.sums:
+            return False
+        self._passes += passes
+        # If it paid on fewer rows, it is only brought up to date.
+        return self.sums.rows > 0 or self.gram_pays(self._passes)
 
     def columns_at_hand(self) -> Columns:
         """The kernels' view, with the Gram matrix only if that is formed already."""
         return self._columns(self._derived.get(_gram, _NO_GRAM))
 
-    def _columns(self, gram: Floats) -> Columns:
+    def _columns(
+        self, gram: Floats, missing: Bools = _NONE_MISSING, spare: Floats = _NO_GRAM
+    ) -> Columns:
         transposed = not self.A.flags.c_contiguous
-        return Columns(self.A.T if transposed else self.A, transposed, self.scale, self.diag, gram)
+        data = self.A.T if transposed else self.A
+        return Columns(data, transposed, self.scale, self.diag, gram, missing, spare)
 
     def __getstate__(self) -> tuple[Floats, bool, bool]:
         return self.A, self.normalize, self.reused
@@ -82,14 +121,21 @@ class Matrix:
 
 
 def _literal(matrix: Matrix) -> Matrix:
-    return Matrix(matrix.A, normalize=False, reused=matrix.reused)
+    return Matrix(matrix.A, normalize=False, reused=matrix.reused, sums=matrix.sums)
 
 
 def _gram(matrix: Matrix) -> Floats:
-    return gram_matrix(matrix.A, matrix.scale, matrix.diag)
+    if not matrix.sums:
+        return gram_matrix(matrix.A, matrix.scale, matrix.diag)
+    gram, missing, _ = matrix.derived(_blank_gram)
+    matrix.sums.scaled(matrix.A, matrix.scale, matrix.diag, gram)
+    missing[:] = False
+    return gram
 
 
-_NO_GRAM = np.empty((0, 0))
+def _blank_gram(matrix: Matrix) -> tuple[Floats, Bools, Floats]:
+    d = len(matrix.scale)
+    return aligned(d, padded(d)), np.ones(d, np.bool_), zero_rows(2 * GROUP, d)
 
 
 @dataclass(frozen=True)

@@ -9,21 +9,19 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from sparsesweep.common.arrays import EPS, Floats, read_only
+from sparsesweep.common.arrays import EPS, Floats, Ints, read_only
 from sparsesweep.solvers.linalg.columns import scaled_gram
 from sparsesweep.solvers.linalg.jit import inlined, step
-from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, prefetch, splat, store, total
+from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, prefetch, splat, total
+from sparsesweep.solvers.linalg.products import GROUP as GROUP
+from sparsesweep.solvers.linalg.products import STREAMS, add_products
 from sparsesweep.solvers.problem import Matrix
 
-#: Products with this many vectors cost little more than with one, since reading A takes the time.
-GROUP = 4
 #: About this many of a group's rows of the Gram matrix turn out to be of use.
 USEFUL_ROWS = 3
 #: Limits on ‖R⁻¹‖² that keep about 11 digits of a fit, and 9 in a sweep, which averages its errors.
 MAX_CONDITION, MAX_CONDITION_IN_SWEEPS = 500.0, 5e4
-#: Rows of A, if it lies by rows, that are read side by side.
-STREAMS = 6
-#: If it lies by columns, it is read in tiles so that the vectors stay in the nearest cache.
+#: If A lies by columns, it is read in tiles so that the vectors stay in the nearest cache.
 TILE_ROWS, TILE_COLUMNS = 512, 32
 #: The centred Gram matrix is summed over blocks of about this many entries.
 GRAM_BLOCK = 2**17
@@ -44,6 +42,7 @@ class Dictionary(NamedTuple):
     entry_error: Floats  #: (d,) the rounding error that centring exposes in a column's entries
     gram: Floats  #: (d, d or more), or empty if it was not formed
     rank: int  #: an upper bound
+    tall: bool  #: whether it pays to be `rotated`
     rounding: float  #: a generous bound on the relative error of one inner product
     max_condition: float  #: the ‖R⁻¹‖² up to which inner products give good enough coefficients
 
@@ -51,16 +50,20 @@ class Dictionary(NamedTuple):
     def of(cls, matrix: Matrix, picks: int, *, centred: bool = False) -> "Dictionary":
         """The dictionary for a job of so many `picks` in all."""
         (n, d), passes = matrix.A.shape, picks / USEFUL_ROWS
-        data, transposed, scale, diag, gram = matrix.columns(0 if centred else passes)
+        pays = matrix.gram_pays(passes)
+        if not centred and matrix.pays_with_others(passes):
+            passes = math.inf
+        data, transposed, scale, diag, gram, *_ = matrix.columns(0 if centred else passes)
         shift = error = np.zeros(d)
         if centred:
             shift, scale, diag = matrix.derived(_centring)
             error = centring_error(shift) * scale
-            if matrix.gram_pays(passes):
+            if pays:
                 gram = matrix.derived(_centred_gram)
-        rounding = EPS * (16 + math.sqrt(n))
+        rank, rounding = n - centred, EPS * (16 + math.sqrt(n))
+        tall = pays and rank >= TALL * d
         limit = MAX_CONDITION_IN_SWEEPS if matrix.reused else MAX_CONDITION
-        return cls(data, transposed, shift, scale, diag, error, gram, n - centred, rounding, limit)
+        return cls(data, transposed, shift, scale, diag, error, gram, rank, tall, rounding, limit)
 
 
 def centring_error(mean: Floats) -> Floats:
@@ -144,13 +147,30 @@ def correlate_all(atoms: Dictionary, vectors: Floats) -> Floats:
 @inlined
 def copy_atom(atoms: Dictionary, j: int, out: Floats) -> None:
     """Put working column j at the start of `out`."""
-    data, shift, scale = atoms.data, atoms.shift[j], atoms.scale[j]
+    _copy_centred(atoms, j, atoms.scale[j], out)
+
+
+@inlined
+def _copy_centred(atoms: Dictionary, j: int, scale: float, out: Floats) -> None:
+    data, shift = atoms.data, atoms.shift[j]
     if atoms.transposed:
         for i in range(data.shape[1]):
             out[i] = (data[j, i] - shift) * scale
     else:
         for i in range(data.shape[0]):
             out[i] = (data[i, j] - shift) * scale
+
+
+@inlined
+def gram_rows(atoms: Dictionary, group: Ints, vectors: Floats, out: Floats) -> None:
+    """Set `out` (4, d) to rows of the Gram matrix. They are a `RunningGram`'s, to the bit."""
+    for c in range(GROUP):
+        _copy_centred(atoms, group[c], 1.0, vectors[c])
+    correlate_group(atoms, vectors, out)
+    for c in range(GROUP):
+        scale = atoms.scale[group[c]]
+        for j in range(out.shape[1]):
+            out[c, j] *= scale
 
 
 @step
@@ -162,38 +182,12 @@ def correlate_group(atoms: Dictionary, vectors: Floats, out: Floats) -> None:
     if atoms.transposed:
         _by_columns(atoms.data, atoms.shift, vectors, out)
     else:
-        _by_rows(atoms.data, atoms.shift, vectors, out)
+        for top in range(0, len(atoms.data), STREAMS):
+            rows = atoms.data[top : top + STREAMS]
+            add_products(rows, atoms.shift, vectors, top, out, out.shape[1])
     for c in range(GROUP):
         for j in range(out.shape[1]):
             out[c, j] *= atoms.scale[j] * atoms.diag[j]
-
-
-@inlined
-def _by_rows(data: Floats, shift: Floats, vectors: Floats, out: Floats) -> None:
-    n, d = data.shape
-    whole = d - d % WIDTH
-    for first in range(0, n, STREAMS):
-        last = min(first + STREAMS, n)
-        for j in range(0, whole, WIDTH):
-            mean = load(shift, j)
-            a, b = load(out, j), load(out, d + j)
-            c, e = load(out, 2 * d + j), load(out, 3 * d + j)
-            for row in range(first, last):
-                i = np.uintp(row)
-                entries = load(data, row * d + j) - mean
-                prefetch(data, row * d + j + 24 * WIDTH)
-                a = fma(splat(vectors[0, i]), entries, a)
-                b = fma(splat(vectors[1, i]), entries, b)
-                c = fma(splat(vectors[2, i]), entries, c)
-                e = fma(splat(vectors[3, i]), entries, e)
-            store(out, j, a)
-            store(out, d + j, b)
-            store(out, 2 * d + j, c)
-            store(out, 3 * d + j, e)
-        for j in range(whole, d):
-            for row in range(first, last):
-                for v in range(GROUP):
-                    out[v, j] += vectors[v, row] * (data[row, j] - shift[j])
 
 
 @inlined
@@ -228,7 +222,7 @@ def rotated(atoms: Dictionary, y: Floats) -> tuple[Dictionary, Floats]:
     A last row, 0 in R, holds the norm of the part of y that no x can fit. Unless A is tall, and the
     job was worth a Gram matrix, that does not pay, and the problem is returned as it is.
     """
-    if len(atoms.gram) == 0 or atoms.rank < TALL * len(atoms.scale):
+    if not atoms.tall:
         return atoms, y
     A, d = atoms.data.T if atoms.transposed else atoms.data, len(atoms.scale)
     R, inside, outside = np.empty((0, d)), np.empty((len(y), 0)), np.zeros(len(y))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Bools, Floats, Ints, aligned
-from sparsesweep.solvers.greedy.dictionary import GROUP, Dictionary, copy_atom, correlate_group
+from sparsesweep.solvers.greedy.dictionary import GROUP, Dictionary, gram_rows
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
@@ -547,10 +547,8 @@ def _begun_row(
         for i in range(k):
             ahead.weights[i * GROUP + c] = weights[i] if p < 0 else -entries[i * WIDTH]
         ahead.held[slots[c]], ahead.terms[slots[c]] = EMPTY if p < 0 else group[c], k
-        if not has_gram:
-            copy_atom(atoms, group[c], ahead.vectors[c])
     if not has_gram:
-        correlate_group(atoms, ahead.vectors, ahead.products)
+        gram_rows(atoms, group, ahead.vectors, ahead.products)
     sources = atoms.gram if has_gram else ahead.products
     for c in range(GROUP):
         source = group[c] if has_gram else c

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.common.arrays import Floats, Ints, aligned
+from sparsesweep.common.arrays import Bools, Floats, Ints, aligned
 from sparsesweep.solvers.linalg.jit import kernel, part, step
 from sparsesweep.solvers.linalg.lanes import WIDTH, padded
-from sparsesweep.solvers.linalg.vectors import copy
+from sparsesweep.solvers.linalg.products import GROUP, STREAMS, add_products
+from sparsesweep.solvers.linalg.vectors import clear, copy
 
 
 class Columns(NamedTuple):
@@ -18,6 +19,9 @@ class Columns(NamedTuple):
     scale: Floats  #: (d,)
     diag: Floats  #: (d,) squared norms of the working columns; 0 for a zero column
     gram: Floats  #: (d, d padded with zeros to whole lanes), or empty if it was not formed
+    #: (d,) the rows of `gram` that `form_rows` has yet to fill; empty if it is whole or absent.
+    missing: Bools
+    spare: Floats  #: work space for `form_rows`
 
 
 @step
@@ -65,9 +69,43 @@ def correlate(columns: Columns, vector: Floats, out: Floats) -> None:
 
 
 @part
+def form_rows(columns: Columns, index: Ints) -> None:
+    """See to it that the Gram matrix, if there is one, has its rows at `index`."""
+    count = p = q = r = s = 0
+    for k in range(len(index) if len(columns.missing) else 0):
+        if columns.missing[index[k]]:
+            p, q, r, s, count = index[k], p, q, r, count + 1
+        if count == GROUP or (count and k == len(index) - 1):
+            _form_group(columns, (p, q, r, s))  # a short group is filled up with earlier rows
+            count = 0
+
+
+@part
+def _form_group(columns: Columns, group: tuple[int, int, int, int]) -> None:
+    (n, d), scale = columns.data.shape, columns.scale
+    sums, vectors = columns.spare[:GROUP], columns.spare[GROUP:]
+    for member in range(GROUP):
+        clear(sums[member])
+    for top in range(0, n, STREAMS):
+        rows = columns.data[top : top + STREAMS]
+        for member in range(GROUP):
+            for i in range(len(rows)):
+                vectors[member, i] = rows[i, group[member]]
+        add_products(rows, None, vectors, 0, sums, d)
+    for member in range(GROUP):
+        i = group[member]
+        clear(columns.gram[i, d & -WIDTH :])
+        for j in range(d):
+            columns.gram[i, j] = sums[member, j] * scale[j] * scale[i]
+        columns.gram[i, i], columns.missing[i] = columns.diag[i], False
+
+
+@part
 def gram_row(columns: Columns, j: int, scratch: Floats, out: Floats) -> None:
     """Put row j of the Gram matrix in `out`. If that was not formed, it takes `scratch` (n,)."""
     if len(columns.gram):
+        if len(columns.missing) and columns.missing[j]:
+            _form_group(columns, (j, j, j, j))
         copy(columns.gram[j], out)
     else:
         copy_column(columns, j, int(np.intp(0)), scratch)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.linalg.cholesky import back_substitute, factor_row
-from sparsesweep.solvers.linalg.columns import Columns, copy_column
+from sparsesweep.solvers.linalg.columns import Columns, copy_column, form_rows
 from sparsesweep.solvers.linalg.jit import part
 from sparsesweep.solvers.linalg.lanes import WIDTH
 from sparsesweep.solvers.linalg.vectors import axpy, clear, copy, dot, zero_rows
@@ -63,6 +63,7 @@ def _cholesky(columns: Columns, corr: Floats, index: Ints, upper: Floats) -> flo
     grow (LINPACK's estimate of the condition).
     """
     count, condition = len(index), 0.0
+    form_rows(columns, index)
     for i in range(count):
         row, products, first = upper[i], columns.gram[index[i]], i & -WIDTH
         clear(row[count & -WIDTH : count + 2])

@@ -83,7 +83,7 @@ def prepare(
     weight = np.zeros(padded(d))
     weight[:d] = 1.0 if normalize else batch.matrix.scale
     passes = batch.problems * (width + 1)
-    columns = batch.matrix.columns(passes / 2 if n * d <= CACHED_ENTRIES else passes)
+    columns = batch.matrix.columns(passes / 2 if n * d <= CACHED_ENTRIES else passes, lazily=True)
     y = read_only(np.ascontiguousarray(batch.y))
     problems = Problems(columns, weight, y, batch.corr, batch.energy, min(n, d), np.empty(n))
     path = Path.blank(batch, levels, width, residue=ROUNDING_RESIDUE)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.linalg.columns import Columns, row_count
+from sparsesweep.solvers.linalg.columns import Columns, form_rows, row_count
 from sparsesweep.solvers.linalg.jit import inlined, part
 from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
@@ -131,6 +131,7 @@ def _restrict(columns: Columns, index: Ints, rows: Floats, spare: Floats) -> Non
     """Set `rows` to the Gram matrix of the columns at `index`, in rows as long as `spare`."""
     s, width = len(index), len(spare)
     if len(columns.gram):
+        form_rows(columns, index)
         for k in range(s):
             _gather(columns.gram[index[k]], index, rows[k * width : (k + 1) * width])
         return

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints
-from sparsesweep.solvers.linalg.columns import Columns, correlate, mix
+from sparsesweep.solvers.linalg.columns import Columns, correlate, form_rows, mix
 from sparsesweep.solvers.linalg.jit import part
 from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store, total
 from sparsesweep.solvers.linalg.least_squares import DEPENDENT
@@ -50,8 +50,8 @@ class Gram(NamedTuple):
     @classmethod
     def of(cls, matrix: Matrix, passes: float) -> "Gram":
         """For about `passes` products."""
-        columns, (n, d) = matrix.columns(passes), matrix.A.shape
-        groups = matrix.derived(find_groups) if len(columns.gram) else _NO_GROUPS
+        columns, (n, d) = matrix.columns(passes, lazily=True), matrix.A.shape
+        groups = matrix.derived(find_groups) if matrix.gram_pays(passes) else _NO_GROUPS
         usable, largest_norm = matrix.derived(_originals), float(matrix.diag.max()) ** 0.5
         places, values = np.empty(padded(d), np.int64), np.empty(padded(d))
         return cls(columns, groups, usable, largest_norm, places, values, np.empty(n))
@@ -66,6 +66,7 @@ def times(gram: Gram, vector: Floats, out: Floats) -> None:
         count = list_non_zeros(vector, gram.places, gram.values)
         index, weights = gram.places[:count], gram.values[:count]
         if len(gram.columns.gram):
+            form_rows(gram.columns, index)
             clear(out)
             add_rows(1.0, weights, gram.columns.gram, index, out)
         else:
