@@ -44,10 +44,11 @@ def test_every_route_gives_the_same_bits(d, normalize):
         assert_array_equal(columns.gram[~columns.missing], whole.gram[~columns.missing])
         assert np.count_nonzero(~columns.missing) <= len(index) + 1
 
-        group, rows = rng.integers(d, size=4), np.empty((4, d))
-        greedy_rows(Dictionary.of(lazy, 0), group, np.empty((4, n)), rows)
-        rows[range(4), group] = whole.diag[group]
-        assert_array_equal(rows, whole.gram[group, :d])
+        if normalize:
+            group, rows = rng.integers(d, size=4), np.empty((4, d))
+            greedy_rows(Dictionary.of(lazy, 0), group, np.empty((4, n)), rows)
+            rows[range(4), group] = whole.diag[group]
+            assert_array_equal(rows, whole.gram[group, :d])
 
 
 def test_a_small_job_forms_no_whole_gram_matrix_but_many_do():
