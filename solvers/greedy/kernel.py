@@ -11,6 +11,7 @@ G squares the condition number, so a problem is given up at the first step that 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Bools, Floats, Ints, aligned
@@ -19,19 +20,19 @@ from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
+    bits_at_least,
     fma,
     largest,
     load,
     maximum,
-    minimum,
     padded,
     prefetch,
-    smallest,
     splat,
+    sqrt,
     store,
     where_at_least,
 )
-from sparsesweep.solvers.linalg.vectors import clear, dot, zero_rows
+from sparsesweep.solvers.linalg.vectors import clear, copy, dot, zero_rows
 from sparsesweep.solvers.results import Estimates, Outcome
 
 #: Below this squared orthogonal part, inner products cannot show whether a column would help.
@@ -53,12 +54,10 @@ GAVE_UP, RUNNING = -1, -2
 
 # The rows of the candidates' table.
 ORTHOGONAL = 0  #: squared norm of the column's part orthogonal to the picks
-ERROR = 1  #: the error of its correlation, in units of the problem's `noise`
-WEIGHT = 2  #: as in `Selection`
-LABEL = 3  #: its index in A
-HIGH = 4  #: the most that its score may be; 0 if it is of no use
-SCRATCH = 5
-CORR = 6  #: its correlation with the residual, a row for each target; the slots follow
+WEIGHT = 1  #: as in `Selection`, or 0 if the column must not be picked
+HIGH = 2  #: the most that its score may be; 0 if it is of no use
+SCRATCH = 3
+CORR = 4  #: its correlation with the residual, a row for each target; the slots follow
 #: The error of a column that must not be picked. No correlation stands out from it.
 EXCLUDED = 1e150
 
@@ -208,16 +207,16 @@ def _pursue(
     """Pick columns for problem t. Return their number, and the outcome of any later level."""
     table, targets, steps = columns.table, len(factor.z), problems.gains.shape[1]
     missing = begin(problems, t, factor)
-    _enter_all(columns, selection, problems.corr[t * targets : (t + 1) * targets])
+    k, live, noise, condition = 0, len(atoms.scale), problems.noise[t], 0.0
+    bar = _enter_all(columns, selection, problems.corr[t * targets : (t + 1) * targets], noise)
     if ahead is not None:
         for slot in range(SLOTS):
             ahead.held[slot] = EMPTY
-    k, live, noise, condition = 0, len(atoms.scale), problems.noise[t], 0.0
     while k < steps and missing != 0:
         if k < len(selection.include):
             p = columns.place[selection.include[k]]
         else:
-            p = _best_place(columns, live, targets, noise, selection.ols)
+            p = _first_to_reach(columns, live, bar)
             if p < 0 and _any_nearly_dependent(columns, live):
                 return k, GAVE_UP
             # A loss from inner products is a difference of squares, so it blurs a small residual.
@@ -248,11 +247,12 @@ def _pursue(
         if k + 1 < steps and missing != 0:
             row, terms = -1, 0
             if ahead is not None:
-                row, terms = _begun_row(atoms, columns, ahead, factor.above[k], j, k, live)
+                row, terms = _begun_row(atoms, columns, ahead, factor.above[k], j, k, live, steps)
             if row < 0 and columns.compact:
                 row = SCRATCH
                 _arrange(columns, atoms.gram[j], row, live)
-            _add_row(columns, factor, atoms.gram[j] if row < 0 else table[row], terms, k, live)
+            sums = atoms.gram[j] if row < 0 else table[row]
+            bar = _add_row(columns, factor, sums, terms, k, live, noise, selection.ols)
         k += 1
     return k, CONVERGED if missing == 0 else ending(problems, t, factor, k, 0.0, False)
 
@@ -370,84 +370,75 @@ def _back_substitute(factor: Triangle, z: Floats, most: int) -> None:
 
 
 @inlined
-def _enter_all(columns: Candidates, selection: Selection, corr: Floats) -> None:
-    """Make every column a candidate, with the correlations `corr` (targets, d)."""
+def _enter_all(columns: Candidates, selection: Selection, corr: Floats, noise: float) -> float:
+    """Make every column a candidate, with the correlations `corr`. Return the bar."""
     table, d = columns.table, len(columns.place)
     for j in range(d):
         columns.order[j] = columns.place[j] = j
     for j in range(d):
-        table[ORTHOGONAL, j] = 1.0
-        table[ERROR, j] = 1.0 if selection.allowed[j] else EXCLUDED
-        table[WEIGHT, j] = selection.weight[j]
-        table[LABEL, j] = j
+        table[WEIGHT, j] = selection.weight[j] * selection.allowed[j]
     for target in range(len(corr)):
-        for j in range(d):
-            table[CORR + target, j] = corr[target, j]
-    for j in range(d, table.shape[1]):
-        table[ERROR, j], table[CORR, j], table[ORTHOGONAL, j] = EXCLUDED, 0.0, 1.0
+        clear(table[CORR + target, d & -WIDTH : d])
+        copy(corr[target], table[CORR + target])
+    for p in range(0, d, WIDTH):
+        store(table[ORTHOGONAL], p, splat(1.0))
+    return _score_all(table, d, len(corr), noise, selection.ols)
 
 
 @inlined
 def _retire(columns: Candidates, p: int, last: int) -> None:
     """Drop the column at place p, and move the one at `last` there."""
     table, order = columns.table, columns.order
-    for row in range(len(table)):
+    for row in range(len(table) if columns.compact else 0):
         table[row, np.uintp(p)] = table[row, np.uintp(last)]
-    table[ERROR, last], table[HIGH, last] = EXCLUDED, 0.0
+    table[WEIGHT, last] = table[HIGH, last] = 0.0
     columns.place[order[last]] = p
     columns.place[order[p]] = -1
     order[p] = order[last]
 
 
 @inlined
-def _best_place(columns: Candidates, live: int, targets: int, noise: float, ols: bool) -> int:
+def _score(table: Floats, p: int, corr: Any, orthogonal: Any, noise: float, ols: bool) -> Any:
+    """A score is an interval. Store the upper ends for a lane of places, and return the lower."""
+    weight, error = load(table[WEIGHT], p), splat(noise)
+    low, high = corr - error, where_at_least(error, corr, splat(0.0), corr + error)
+    if ols:
+        weight = weight / maximum(orthogonal, splat(1e-60))
+        low, high = low * absolute(low), high * high
+    store(table[HIGH], p, high * weight)
+    return low * weight
+
+
+@part
+def _score_all(table: Floats, live: int, targets: int, noise: float, ols: bool) -> float:
+    """Score every candidate, and return the bar."""
+    bar = splat(0.0)
+    for p in range(0, live, WIDTH):
+        size = absolute(load(table[CORR], p))
+        if targets > 1:
+            squares = size * size
+            for target in range(1, targets):
+                corr = load(table[CORR + target], p)
+                squares = fma(corr, corr, squares)
+            size = sqrt(squares)
+        bar = maximum(_score(table, p, size, load(table[ORTHOGONAL], p), noise, ols), bar)
+    return float(largest(bar))
+
+
+@inlined
+def _first_to_reach(columns: Candidates, live: int, bar: float) -> int:
     """The place of the best column, or -1 if no correlation stands out from rounding.
 
-    Each score is an interval. Those that reach the highest lower end tie; the lowest index wins.
+    The bar is the highest lower end of any score. Those that reach it tie; the lowest index wins.
     """
-    table, width = columns.table, columns.table.shape[1]
-    strength = (CORR if targets == 1 else _combine_targets(table, live, targets)) * width
-    best = splat(0.0)
-    if ols:
-        for j in range(0, live, WIDTH):
-            low, high = _interval(table, strength, j, noise)
-            inverse = splat(1.0) / maximum(load(table, ORTHOGONAL * width + j), splat(1e-60))
-            store(table, HIGH * width + j, high * high * inverse)
-            best = maximum(low * absolute(low) * inverse, best)
-    else:
-        for j in range(0, live, WIDTH):
-            low, high = _interval(table, strength, j, noise)
-            weight = load(table, WEIGHT * width + j)
-            store(table, HIGH * width + j, high * weight)
-            best = maximum(low * weight, best)
-    bar = largest(best)
-    if bar <= 0.0:
-        return -1
-    none = first = splat(np.inf)
-    for j in range(0, live, WIDTH):
-        high, label = load(table, HIGH * width + j), load(table, LABEL * width + j)
-        first = minimum(where_at_least(high, splat(bar), label, none), first)
-    return int(columns.place[np.uintp(smallest(first))])
-
-
-@inlined
-def _interval(table: Floats, strength: int, j: int, noise: float) -> tuple[Any, Any]:
-    """Bounds on the size of a lane's correlations. If one may be 0, so is its upper bound."""
-    corr = absolute(load(table, strength + j))
-    error = splat(noise) * load(table, ERROR * table.shape[1] + j)
-    return corr - error, where_at_least(error, corr, splat(0.0), corr + error)
-
-
-@inlined
-def _combine_targets(table: Floats, live: int, targets: int) -> int:
-    for j in range(live):
-        table[SCRATCH, j] = 0.0
-    for target in range(targets):
-        for j in range(live):
-            table[SCRATCH, j] += table[CORR + target, j] ** 2
-    for j in range(live):
-        table[SCRATCH, j] = np.sqrt(table[SCRATCH, j])
-    return SCRATCH
+    high, order, best = columns.table[HIGH], columns.order, -1
+    for lanes in range(0, live if bar > 0.0 else 0, WIDTH):
+        bits = bits_at_least(load(high, lanes), splat(bar))
+        while bits:
+            p, bits = lanes + trailing_zeros(bits), bits & (bits - 1)
+            if best < 0 or order[p] < order[best]:
+                best = p
+    return best
 
 
 @inlined
@@ -461,7 +452,7 @@ def _arrange(columns: Candidates, values: Floats, row: int, live: int) -> None:
 @inlined
 def _any_nearly_dependent(columns: Candidates, live: int) -> bool:
     for p in range(live):
-        if columns.table[ERROR, p] < EXCLUDED and columns.table[ORTHOGONAL, p] < NEARLY_DEPENDENT:
+        if columns.table[WEIGHT, p] and columns.table[ORTHOGONAL, p] < NEARLY_DEPENDENT:
             return True
     return False
 
@@ -488,12 +479,22 @@ def _take_column(columns: Candidates, k: int, p: int, last: int, out: Floats) ->
 
 @inlined
 def _add_row(
-    columns: Candidates, factor: Triangle, sums: Floats, terms: int, k: int, live: int
-) -> None:
-    """Finish row k from `sums`, which hold G[pick] and so many `terms`; update the candidates."""
+    columns: Candidates,
+    factor: Triangle,
+    sums: Floats,
+    terms: int,
+    k: int,
+    live: int,
+    noise: float,
+    ols: bool,
+) -> float:
+    """Finish row k from `sums`, which hold G[pick] and so many `terms`.
+
+    Each candidate is updated and scored while it is at hand. Return the bar.
+    """
     rows, depth, table, weights = columns.rows, columns.depth, columns.table, factor.above[k]
-    width, panel, end = table.shape[1], depth * WIDTH, (live - 1) & -WIDTH
-    inverse, drop = splat(factor.inverse[k]), splat(-factor.z[0, k])
+    panel, end, bar = depth * WIDTH, (live - 1) & -WIDTH, splat(0.0)
+    pick = (factor.inverse[k], factor.z[0, k], noise, ols)
     for first in range(0, live, TILE):
         a, b = load(sums, first), load(sums, min(first + WIDTH, end))
         c, e = load(sums, min(first + 2 * WIDTH, end)), load(sums, min(first + 3 * WIDTH, end))
@@ -505,19 +506,37 @@ def _add_row(
             b = fma(weight, load(rows, entry + panel), b)
             c = fma(weight, load(rows, entry + 2 * panel), c)
             e = fma(weight, load(rows, entry + 3 * panel), e)
-        for lanes in range(0, TILE, WIDTH):
-            p, row = first + lanes, a * inverse
-            if p >= live:
-                break
-            store(rows, p * depth + k * WIDTH, row)
-            store(table, CORR * width + p, fma(drop, row, load(table, CORR * width + p)))
-            store(table, ORTHOGONAL * width + p, load(table, ORTHOGONAL * width + p) - row * row)
-            a, b, c = b, c, e
-    for target in range(1, len(factor.z)):
-        drop, corr = splat(-factor.z[target, k]), (CORR + target) * width
-        for p in range(0, live, WIDTH):
-            row = load(rows, p * depth + k * WIDTH)
-            store(table, corr + p, fma(drop, row, load(table, corr + p)))
+        entry = first * depth + k * WIDTH
+        bar = maximum(_update(columns, entry, first, a, pick), bar)
+        if first + WIDTH < live:
+            bar = maximum(_update(columns, entry + panel, first + WIDTH, b, pick), bar)
+        if first + 2 * WIDTH < live:
+            bar = maximum(_update(columns, entry + 2 * panel, first + 2 * WIDTH, c, pick), bar)
+        if first + 3 * WIDTH < live:
+            bar = maximum(_update(columns, entry + 3 * panel, first + 3 * WIDTH, e, pick), bar)
+    if len(factor.z) == 1:
+        return float(largest(bar))
+    for p in range(0, live, WIDTH):
+        row = load(rows, p * depth + k * WIDTH)
+        for target in range(1, len(factor.z)):
+            corr = table[CORR + target]
+            store(corr, p, fma(splat(-factor.z[target, k]), row, load(corr, p)))
+    return _score_all(table, live, len(factor.z), noise, ols)
+
+
+@inlined
+def _update(
+    columns: Candidates, entry: int, p: int, sums: Any, pick: tuple[float, float, float, bool]
+) -> Any:
+    """Store a lane of the new row, and update and score its candidates for the first target."""
+    inverse, z, noise, ols = pick
+    table, row = columns.table, sums * splat(inverse)
+    corr = fma(splat(-z), row, load(table[CORR], p))
+    orthogonal = load(table[ORTHOGONAL], p) - row * row
+    store(columns.rows, entry, row)
+    store(table[CORR], p, corr)
+    store(table[ORTHOGONAL], p, orthogonal)
+    return _score(table, p, absolute(corr), orthogonal, noise, ols)
 
 
 @inlined
@@ -529,6 +548,7 @@ def _begun_row(
     j: int,
     k: int,
     live: int,
+    steps: int,
 ) -> tuple[int, int]:
     """The table's row with the sums of the pick j, or -1, and how many terms they hold."""
     table, base, has_gram = columns.table, len(columns.table) - SLOTS, len(atoms.gram) > 0
@@ -536,7 +556,7 @@ def _begun_row(
         if ahead.held[slot] == j:
             ahead.held[slot] = EMPTY
             return base + slot, int(ahead.terms[slot])
-    if has_gram and k * live < AHEAD_ENTRIES:
+    if has_gram and (k * live < AHEAD_ENTRIES or k + GROUP >= steps):
         return -1, 0
     _free_slots(ahead, columns)
     _runners_up(ahead, columns, j, live)
@@ -584,9 +604,9 @@ def _runners_up(ahead: LookAhead, columns: Candidates, j: int, live: int) -> Non
         chosen[c] = j
     first = second = third = 0.0
     for lanes in range(0, live, WIDTH):
-        if largest(load(high, lanes)) <= third:
-            continue
-        for p in range(lanes, min(lanes + WIDTH, live)):
+        bits = bits_at_least(load(high, lanes), splat(third))
+        while bits:
+            p, bits = lanes + trailing_zeros(bits), bits & (bits - 1)
             if high[p] > third:
                 third, chosen[3] = high[p], columns.order[p]
                 if third > second:

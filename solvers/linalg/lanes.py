@@ -100,6 +100,11 @@ def _pick(comparison: str) -> _Build:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
+def _bits_at_least(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(WIDTH))
+    return builder.zext(bits, cgutils.intp_t)
+
+
 def _reduction(combine: _Build) -> Any:
     def build(builder: Any, vector: Any) -> Any:
         for half in (4, 2, 1):
@@ -121,6 +126,7 @@ prefetch: Any = intrinsic(_prefetch)
 splat = _operation(LANES(types.float64), _splat)
 #: fma(a, b, c) is a·b + c.
 fma = _operation(LANES(LANES, LANES, LANES), _llvm("fmuladd"))
+sqrt = _operation(LANES(LANES), _llvm("sqrt"))
 absolute = _operation(LANES(LANES), _llvm("fabs"))
 #: Where either is NaN, maximum(a, b) and minimum(a, b) give b.
 maximum = _operation(LANES(LANES, LANES), _pick(">"))
@@ -130,6 +136,8 @@ where_at_least = _operation(
     LANES(LANES, LANES, LANES, LANES),
     lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered(">=", a, b), yes, no),
 )
+#: bits_at_least(a, b) is an integer whose bit i is set if a ≥ b in lane i.
+bits_at_least = _operation(types.intp(LANES, LANES), _bits_at_least)
 total = _reduction(ir.IRBuilder.fadd)
 largest = _reduction(_pick(">"))
 smallest = _reduction(_pick("<"))

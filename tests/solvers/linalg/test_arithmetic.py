@@ -19,6 +19,7 @@ def every_operation(values, out):
         a + b, a - b, a * b, a / b, lanes.fma(a, b, c), lanes.absolute(a),
         lanes.maximum(a, b), lanes.minimum(a, b), lanes.where_at_least(a, b, c, a),
         lanes.splat(lanes.total(c)), lanes.splat(lanes.largest(c)), lanes.splat(lanes.smallest(c)),
+        lanes.sqrt(a), lanes.splat(lanes.bits_at_least(a, b)),
     )  # fmt: skip
     for row in range(len(results)):
         store(out, row * WIDTH, results[row])
@@ -36,13 +37,15 @@ def test_every_operation_in_every_lane(turn):
         turn,
         axis=1,
     )
-    out = np.empty((12, WIDTH))
+    out = np.empty((14, WIDTH))
     every_operation(values, out)
     with np.errstate(all="ignore"):
         arithmetic = [a + b, a - b, a * b, a / b, a * b + c, abs(a)]
+        assert_array_equal(out[12], np.sqrt(a))
+    assert_array_equal(out[13], (a >= b) @ 2 ** np.arange(WIDTH))
     choices = [np.where(a > b, a, b), np.where(a < b, a, b), np.where(a >= b, c, a)]
     assert_array_equal(out[:9], arithmetic + choices)
-    assert_array_equal(out[9:].T, [[c.sum(), c.max(), c.min()]] * WIDTH)
+    assert_array_equal(out[9:12].T, [[c.sum(), c.max(), c.min()]] * WIDTH)
 
 
 @step
