@@ -21,6 +21,8 @@ class Covariance:
     colour: Callable[[Point, Floats], Floats]
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     definite: Callable[[Point, int], bool] = lambda _point, _d: True
+    #: Whether `colour` rounds a row alike whichever others it is given. An FFT need not.
+    row_by_row: bool = True
 
 
 @kernel
@@ -71,6 +73,7 @@ COVARIANCES = {
         _filter,
         _CONDITION,
         lambda point, d: d > 1 or point["condition"] == 1,
+        row_by_row=False,
     ),
 }
 

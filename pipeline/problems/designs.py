@@ -43,6 +43,8 @@ class Design:
     #: If its rows are picked from a fixed matrix without replacement: how many that has.
     population: Callable[["Setting"], int] | None = None
     random: Callable[["Setting"], bool] = lambda _: True
+    #: Whether its matrix for fewer rows is the start of its matrix for more, to the bit.
+    nested: Callable[["Setting"], bool] = lambda _: False
     #: Why the design does not exist at a point, if it does not.
     obstacle: Callable[["Setting"], str | None] = lambda _: None
     known_covariance: bool = False
@@ -138,11 +140,14 @@ DESIGNS = {
             lambda rng, at, shape: at.covariance.colour(at.point, rng.standard_normal(shape))
         ),
         keys=("covariance", *Design.keys),
+        nested=lambda at: at.covariance.row_by_row,
         obstacle=_indefinite,
         known_covariance=True,
     ),
     "rademacher": Design(
-        _independent(lambda rng, _, shape: signs(rng, shape)), known_covariance=True
+        _independent(lambda rng, _, shape: signs(rng, shape)),
+        nested=lambda _: True,
+        known_covariance=True,
     ),
     "dct": _partial(PartialDCT),
     "fourier": _partial(PartialFourier, is_complex=True),

@@ -17,6 +17,7 @@ from sparsesweep.pipeline.problems.streams import Stream, tile_length
 from sparsesweep.pipeline.problems.tile import (
     LONGEST_TILE,
     DesignMatrix,
+    FirstRows,
     Rows,
     Tile,
     squared_norms,
@@ -61,6 +62,8 @@ TileSource = Callable[[Setting, int, Collection[int]], Tile]
 def tile_source(at: Setting, seed: int) -> TileSource:
     """Draw the matrix of `seed`, and return what draws problems on it, rotated where that pays."""
     drawn = at.draw_matrix(seed)
+    if at.is_nested:
+        return FirstRows(drawn)
     if is_rotated(at) and isinstance(drawn, np.ndarray | Factors):
         return partial(RotatedTile, Rotation(drawn))
     if isinstance(drawn, Factors):

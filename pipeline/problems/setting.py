@@ -34,6 +34,8 @@ BUILT_IN: dict[str, Mapping[str, Any]] = {
 ARGUMENTS = {"problem": 1, "design": 3, "signal": 3, "noise": 2}
 #: The parameters that give a signal structure. Solvers are told them, and plug-ins that ask.
 STRUCTURE = ("block", "snapshots")
+#: The axes that set the number of rows.
+ROW_AXES = ("n", "delta")
 #: From this many entries on, a transform is applied by FFT, and not formed.
 _FORMED_ENTRIES = 2**22
 
@@ -120,6 +122,11 @@ class Setting:
         """Whether each seed has a matrix of its own."""
         return self.is_whole or (self.design.random(self) and not self.family.fixed_matrix)
 
+    @cached
+    def is_nested(self) -> bool:
+        """Whether a seed's own matrix is the first rows of its matrix for any larger n."""
+        return self.is_fresh and not self.is_whole and self.design.nested(self)
+
     @property
     def is_matrix_free(self) -> bool:
         """Whether the design is a transform that is too large to be worth forming."""
@@ -129,8 +136,10 @@ class Setting:
 
     @cached
     def matrix_key(self) -> tuple[Any, ...]:
-        """Equal for the points that have the same matrix at each seed."""
-        key = tuple(value for axis, value in self.point.items() if self.family.shapes_matrix(axis))
+        """Equal for the points that have the same matrix at each seed, or rows of it if nested."""
+        free = ROW_AXES if self.is_nested else ()
+        shapes = self.family.shapes_matrix
+        key = tuple(v for axis, v in self.point.items() if shapes(axis) and axis not in free)
         return (*key, self.sizes.s_star) if not self.is_whole and self.design.signal else key
 
     def obstacle(self) -> str | None:

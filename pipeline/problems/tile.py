@@ -16,6 +16,7 @@ from sparsesweep.pipeline.plugins.calling import as_finite, as_matrix, blaming
 from sparsesweep.pipeline.problems.covariance import quadratic_form
 from sparsesweep.pipeline.problems.setting import Seeds, Setting, row_norms
 from sparsesweep.pipeline.problems.streams import Stream, tile_length
+from sparsesweep.solvers.linalg.products import RunningGram
 from sparsesweep.solvers.operators import Operator, column_norms, dense
 from sparsesweep.solvers.problem import Batch, Matrix
 
@@ -33,11 +34,15 @@ def tile_of(seed: int, length: int) -> range:
 
 
 class DesignMatrix:
-    """A as it was drawn (an array, a sparse matrix or an operator), and its other forms."""
+    """A as it was drawn (an array, a sparse matrix or an operator), and its other forms.
 
-    def __init__(self, A: Any, *, reused: bool = False) -> None:
+    Unless `reused`, it serves one seed, and its Gram matrix may add to its first rows' `sums`.
+    """
+
+    def __init__(self, A: Any, *, reused: bool = False, sums: RunningGram | None = None) -> None:
         self.is_array, self.is_real = isinstance(A, np.ndarray), A.dtype.kind != "c"
         self.A, self._reused = read_only(A) if self.is_array else A, reused
+        self._sums = None if reused else sums or RunningGram()
         if self.is_array and self.is_real:  # at once, so that threads share one Gram matrix
             self.A = self.for_kernels.A
 
@@ -47,7 +52,7 @@ class DesignMatrix:
 
     @cached
     def for_kernels(self) -> Matrix:
-        return Matrix(self.A if self.is_array else self.dense, reused=self._reused)
+        return Matrix(self.A if self.is_array else self.dense, reused=self._reused, sums=self._sums)
 
     @cached
     def norms(self) -> Floats:
@@ -191,6 +196,19 @@ class Tile:
 
     def batch_of_rows(self, part: slice) -> Batch:
         return self.batch[part]
+
+
+class FirstRows:
+    """The tiles of a seed at any n up to that of `A`. Sizes in ascending order cost the least."""
+
+    def __init__(self, A: NDArray[Any]) -> None:
+        self._A, self._sums = A, RunningGram()
+        self._matrix: DesignMatrix | None = None
+
+    def __call__(self, at: Setting, seed: int, wanted: Collection[int]) -> Tile:
+        if self._matrix is None or len(self._matrix.A) != at.sizes.n:
+            self._matrix = DesignMatrix(self._A[: at.sizes.n], sums=self._sums)
+        return Tile.around(self._matrix, at, seed, wanted)
 
 
 class WholeProblem(Tile):

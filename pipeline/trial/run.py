@@ -95,18 +95,20 @@ def _run_group(
     experiment: Experiment, points: list[list["_Work"]], caller: Caller, jitter: int
 ) -> None:
     """Go seed by seed through points that share their matrices, so that each is drawn once."""
+    if points[0][0].at.is_nested:
+        points = sorted(points, key=lambda works: works[0].at.sizes.n)
     while points := [works for works in points if any(work.left for work in works)]:
         seed, source = min(w.left[0] for works in points for w in works if w.left), None
-        for works in points:
-            due = [work for work in works if work.left and work.left[0] == seed]
-            if not due:
-                continue
+        by_point = ([w for w in works if w.left and w.left[0] == seed] for works in points)
+        due_now = [(works, due) for works, due in zip(points, by_point, strict=True) if due]
+        tallest = due_now[-1][0][0].at
+        for works, due in due_now:
             clock, at, caller.request = time.perf_counter(), due[0].at, due[0].index
             reach = 1 if at.is_fresh else LONGEST_TILE
             try:
                 caller.announce(seed)
                 if source is None or not at.is_fresh:
-                    source = experiment.tile_source(at, seed)
+                    source = experiment.tile_source(tallest if at.is_nested else at, seed)
                 tile = source(at, seed, {each for work in works for each in work.left[:reach]})
             except PluginError:
                 raise
