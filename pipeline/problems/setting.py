@@ -1,6 +1,7 @@
 """A family of problems at one grid point: its components, and the draws that they make."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,13 @@ class Seeds:
     def __init__(self, tile: range, wanted: Collection[int]) -> None:
         self.tile, self.wanted = tile, wanted
         self.errors: dict[int, str] = {}
+
+
+@lru_cache(maxsize=4)
+def _permutations(root_seed: int, tile: range, size: int) -> Ints:
+    """One for each seed. Its start is the support at every n and s*, so it is kept a while."""
+    order = np.arange(size)[None].repeat(len(tile), axis=0)
+    return generator(root_seed, Stream.SUPPORT, tile.start).permuted(order, axis=1, out=order)
 
 
 def _plugin_design(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
@@ -223,13 +231,14 @@ class Setting:
             "first" if self.design.signal else self.family.support,
         )
         places, count = self.sizes.d // block, self.sizes.s_star // block
-        if given == "equispaced":
+        if given is None:
+            order = _permutations(self.family.root_seed, seeds.tile, places)
+        elif given == "equispaced":
             order = np.linspace(0, places - 1, count).round().astype(np.int64)
         else:
-            order = np.asarray(given) if isinstance(given, tuple) else np.arange(places)
-        order = order[None].repeat(len(seeds.tile), axis=0)
-        if given is None:
-            self.rng(Stream.SUPPORT, seeds.tile.start).permuted(order, axis=1, out=order)
+            order = np.asarray(given) if isinstance(given, tuple) else np.arange(count)
+        if order.ndim == 1:
+            order = order[None].repeat(len(seeds.tile), axis=0)
         if block == 1:
             return order[:, :count].copy()
         return np.add.outer(block * order[:, :count], np.arange(block)).reshape(len(order), -1)
@@ -247,17 +256,18 @@ class Setting:
         sizes = row_norms(signals.reshape(-1, *signals.shape[2:])).reshape(signals.shape[:2])
         return np.argsort(-sizes, axis=1, kind="stable")[:, :s_star].copy()
 
-    def draw_noise(self, seeds: Seeds, rows: int, stream: Stream) -> NDArray[Any]:
-        """Noise at σ = 1 for a tile."""
+    def draw_noise(self, seeds: Seeds, rows: int, stream: Stream, variance: Floats) -> NDArray[Any]:
+        """Noise for a tile, with this `variance` for each seed."""
         noise = self._blank(seeds, rows)
         if (name := self.parts["noise"].name) is None:
             list(self._each("noise", stream, seeds, noise, "n"))
-            return noise
-        rng, kind = self.rng(stream, seeds.tile.start), NOISES[name]
-        drawn = self._in_field(
-            lambda shape: kind.draw(rng, shape, self.point), len(noise), noise[0].size
-        )
-        return np.reshape(drawn, noise.shape)
+        elif np.count_nonzero(variance):
+            rng, kind = self.rng(stream, seeds.tile.start), NOISES[name]
+            noise = self._in_field(
+                lambda shape: kind.draw(rng, shape, self.point), len(noise), noise[0].size
+            ).reshape(noise.shape)
+        np.multiply(noise.T, np.sqrt(variance), out=noise.T)
+        return noise
 
     def _each(
         self, role: str, stream: Stream, seeds: Seeds, out: NDArray[Any], size: str, *args: Any

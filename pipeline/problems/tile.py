@@ -112,7 +112,7 @@ class Tile:
         clean = matrix.times(self.x)
         self.signal_power = squared_norms(clean) / self.observations
         population = self.signal_variance if "population_snr" in at.point else None
-        self.variance, self.outside = np.zeros((2, len(clean)))
+        self.variance, self.outside = np.zeros(len(clean)), np.zeros(len(clean))
         self.variance += noise_variance(at.point, self.signal_power, population)
         self.noise, self.y = self._observe(clean, Stream.NOISE, Stream.RESPONSE)
 
@@ -120,8 +120,7 @@ class Tile:
         self, clean: NDArray[Any], of_noise: Stream, of_response: Stream
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """η and y for the noiseless values `clean`."""
-        noise = self.at.draw_noise(self.seeds, clean.shape[1], of_noise)
-        np.multiply(noise.T, np.sqrt(self.variance), out=noise.T)
+        noise = self.at.draw_noise(self.seeds, clean.shape[1], of_noise, self.variance)
         rng = partial(self.at.rng, of_response, self.seeds.tile.start)
         return noise, self.at.response.observe(rng, clean + noise)
 
@@ -167,6 +166,8 @@ class Tile:
     @cached
     def noise_corr(self) -> Floats:
         """Aᵀη, for a `batch`."""
+        if not np.count_nonzero(self.noise):
+            return np.zeros(self.x.shape)
         return np.asarray(self.noise @ self.batch.matrix.A)
 
     @cached

@@ -234,7 +234,8 @@ class _Work:
         if self.solves:
             rule = self.until_recovery
             solution = solve(call, tile, part, self.caller, until_recovery=rule, warm=self.warm)
-            out = {name: values[row : row + len(solution)] for name, values in arrays.items()}
+            rows = slice(row, row + len(solution))
+            out = {name: values[rows] for name, values in arrays.items()}
             count, errors = self._score(call, tile, part.start, solution, out), solution.errors
             if count < len(solution):
                 self._clear(slice(row + count, row + len(solution)))
