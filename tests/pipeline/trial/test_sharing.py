@@ -51,7 +51,7 @@ def test_no_trial_depends_on_its_neighbours(name):
     ],
 )
 def test_a_seeds_matrix_is_drawn_once_for_all_sizes(keys, draws, monkeypatch):
-    found, seen, drawn = experiment(solvers=[LONG, "ols"], **WIDE | keys), [], []
+    found, seen, drawn = experiment(solvers=[LONG, "omp"], **WIDE | keys), [], []
     requests = [Request(p, range(1), label) for p in points(found) for label in found.grid.solvers]
     with monkeypatch.context() as patch:
         draw = Setting.draw_matrix
