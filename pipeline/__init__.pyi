@@ -1,9 +1,11 @@
 from .analysis.differences import difference as difference
 from .analysis.plots.figure import plot as plot
 from .analysis.quantiles import quantiles as quantiles
+from .analysis.results import decibels as decibels
 from .analysis.selection import select as select
 from .analysis.summary import summarize as summarize
 from .analysis.thresholds import threshold as threshold
+from .analysis.tuning import tune as tune
 from .api import forecast as forecast
 from .api import repair as repair
 from .api import run as run

@@ -33,6 +33,12 @@ WIDE = {
     "s": "s_star",
     "solvers": ["omp"],
 }
+#: 10⁵ points. Most have s* > d and are skipped, so that the sweep itself is short.
+WIDER = {key: WIDE[key] for key in ("design", "seeds", "s", "solvers")} | {
+    "d": 8,
+    "n": {"start": 8, "stop": 257},
+    "s_star": {"start": 1, "stop": 400},
+}
 QUESTIONS = {
     "every mean": ["prediction_error"],
     "every median": ["prediction_error", "--quantile", "0.5"],
@@ -81,7 +87,7 @@ def wide_rows(folder: Path) -> Iterator[Row]:
         took = min(command(*arguments)[0] for _ in range(2))
         yield Row(f"`{arguments[0]}`, 10⁴ points", took, "s", target)
     store = folder / "wider.zarr"
-    run(WIDE | {"sigma2": [k / 100 for k in range(10)]}, store, progress=False)
+    run(WIDER, store, progress=False)
     took, peak = command("query", store, "l2_error")
     yield Row("`query`, 10⁵ points", took, "s", 15)
     yield Row("peak memory of `query`, 10⁵ points", peak, "MB", 500)

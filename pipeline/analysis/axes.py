@@ -1,13 +1,13 @@
 """A coordinate as an axis to plot against or search along."""
 
-import json
-
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from sparsesweep.common.errors import InputError, unknown
-from sparsesweep.pipeline.analysis.results import entries, in_spec_order
+from sparsesweep.pipeline.analysis.fold import Block
+from sparsesweep.pipeline.analysis.results import entries, in_spec_order, merged_solvers
 
 
 def check_axis(values: xr.DataArray, name: str) -> None:
@@ -40,21 +40,25 @@ def as_axis(result: xr.Dataset, name: str) -> xr.Dataset:
 def _along_option(result: xr.Dataset, name: str) -> xr.Dataset:
     """Join the solvers that differ only in one option. One without it stands at every value."""
     coords = {key: coord for key, coord in result.coords.items() if coord.dims == ("solver",)}
-    options = xr.Dataset(coords=coords).to_dataframe().replace("", np.nan).infer_objects()
-    options.index, values = entries(result), options.pop(name).to_numpy()
-    grid = np.unique(result[name].values[(given := ~xr.DataArray(values).isnull().values)])
-    varies = options.groupby(level=0).transform("nunique") > 1 if options.size else options
-    table: dict[str, np.ndarray] = {}
-    for k, entry in enumerate(options.index):
-        rest = [f"{key}={_short(options[key].iloc[k])}" for key in options if varies[key].iloc[k]]
-        row = table.setdefault(entry + f"({', '.join(rest)})" * bool(rest), np.full(len(grid), -1))
-        row[grid == values[k] if given[k] else slice(None)] = k
+    options = xr.Dataset(coords=coords).to_dataframe().replace("", np.nan)
+    values, entry = options.pop(name), pd.Series(entries(result), options.index)
+    grid = np.unique(values.dropna().to_numpy(result[name].dtype))
+    # A curve's label keeps the options that still tell it from others of its entry.
+    telling = {
+        key: column.groupby(entry).transform("nunique") > 1 for key, column in options.items()
+    }
+    curves: dict[str, str] = {}
+    table: dict[str, Block] = {}
+    for k, (label, value) in enumerate(values.items()):
+        rest = [f"{key}={_short(options.at[label, key])}" for key in options if telling[key][label]]
+        curves[label] = entry[label] + f"({', '.join(rest)})" * bool(rest)
+        row = table.setdefault(curves[label], np.full(len(grid), -1))
+        row[slice(None) if pd.isna(value) else grid == value] = k
     places = xr.DataArray(list(table.values()), {"curve": list(table), name: grid})
     joined = result.drop_vars(list(coords)).isel(solver=places)
     blanks = {key: np.nan if x.dtype.kind == "f" else x.dtype.type() for key, x in joined.items()}
     joined = joined.assign({key: x.where(places >= 0, blanks[key]) for key, x in joined.items()})
-    origins = {label: options.index[row.max()] for label, row in table.items()}
-    return joined.rename(curve="solver").assign_attrs(solver_entries=json.dumps(origins))
+    return joined.rename(curve="solver").assign_attrs(merged_solvers(result, curves))
 
 
 def _short(value: object) -> str:

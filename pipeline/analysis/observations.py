@@ -1,12 +1,13 @@
 """One variable of a Dataset, with all that a reduction over seeds must know about it."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.results import unreserved
 from sparsesweep.pipeline.model.status import Status
@@ -41,9 +42,8 @@ def describe(ds: xr.Dataset, name: str) -> Variable:
     found = name if name in names else {key.lower(): key for key in names}.get(name.lower())
     if found is None:
         held = [key for key in names if "flag_values" not in ds[key].attrs]
-        hint = unknown("metric", name, held).partition("; ")[2]
-        hint = f" ({hint})" if hint.endswith("?") else ""
-        raise InputError(f"this sweep does not hold {name}; it has {', '.join(held)}{hint}")
+        hint = "".join(f"did you mean {near!r}? " for near in get_close_matches(name, held, n=1))
+        raise InputError(f"this sweep does not hold {name}; {hint}it has {', '.join(held)}")
     values = ds[found]
     if variable := Variable.described(found, values.attrs):
         return variable

@@ -92,12 +92,11 @@ def title(result: xr.Dataset) -> str:
 def notes(*results: xr.Dataset, intervals: bool = True) -> list[str]:
     """What a reader of `results` must be told. Leave out `intervals` if they are not shown."""
     said = [note for result in results for note in json.loads(result.attrs.get("notes", "[]"))]
-    for result in results:
-        if intervals and "approximate" in result and result["approximate"].any():
-            said.append(
-                f"The intervals of {result.attrs['metric']} are approximate: its worst case is "
-                "unknown, so they cannot allow for failures too rare to be seen."
-            )
+    rough = [title(r) for r in results if intervals and "approximate" in r and r.approximate.any()]
+    said += [
+        f"The intervals of {', '.join(rough)} are approximate: the worst case is unknown, so they "
+        "cannot allow for failures too rare to be seen."
+    ] * bool(rough)
     return list(dict.fromkeys(said))
 
 
@@ -123,6 +122,16 @@ def entries(ds: xr.Dataset) -> list[str]:
     """For each solver, the label of its entry in the spec: its own, without the swept options."""
     known = json.loads(ds.attrs.get("solver_entries", "{}"))
     return [known.get(label, label) for label in np.ravel(ds["solver"]).tolist()]
+
+
+def merged_solvers(ds: xr.Dataset, labels: Mapping[str, str]) -> dict[str, str]:
+    """The attributes that list solvers, once each has its new label, or else that of its entry."""
+    entry = json.loads(ds.attrs.get("solver_entries", "{}"))
+    new = entry | labels
+    attrs: dict[str, Any] = {"solver_entries": {new[old]: name for old, name in entry.items()}}
+    for key in {"solver_order", "solver_history"} & {*ds.attrs}:
+        attrs[key] = list(dict.fromkeys(new.get(old, old) for old in json.loads(ds.attrs[key])))
+    return {key: json.dumps(value) for key, value in attrs.items()}
 
 
 def in_spec_order(ds: xr.Dataset) -> xr.Dataset:

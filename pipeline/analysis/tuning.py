@@ -9,7 +9,7 @@ import xarray as xr
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.fold import Block, fold
 from sparsesweep.pipeline.analysis.observations import higher_is_better, observe
-from sparsesweep.pipeline.analysis.results import entries
+from sparsesweep.pipeline.analysis.results import entries, merged_solvers, notes
 from sparsesweep.pipeline.model.status import Status
 
 #: A tuned trial takes the first of these that any of its candidates has.
@@ -49,7 +49,8 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
         tuned[key].attrs = ds[key].attrs
         if ds[key].dtype == bool:
             tuned[key] = tuned[key] == 1
-    tuned.attrs = ds.attrs | _attributes(ds, variable.name)
+    said = json.dumps([*notes(ds, intervals=False), f"Each trial is tuned by {variable.name}."])
+    tuned.attrs = ds.attrs | merged_solvers(ds, {}) | {"notes": said}
     return tuned.assign_coords(solver=np.array(list(groups), object)).transpose(*status.dims, ...)
 
 
@@ -87,12 +88,3 @@ def _least(loss: Block, values: Block) -> list[Block]:
 
 def _merge(chunks: Block) -> Block:
     return np.array(_least(chunks[:, 0], chunks[:, 1]))
-
-
-def _attributes(ds: xr.Dataset, by: str) -> dict[str, str]:
-    """Those that change once each entry is one solver."""
-    entry = json.loads(ds.attrs.get("solver_entries", "{}"))
-    attrs = {"notes": [*json.loads(ds.attrs.get("notes", "[]")), f"Each trial is tuned by {by}."]}
-    for key in {"solver_order", "solver_history"} & {*ds.attrs}:
-        attrs[key] = list(dict.fromkeys(entry.get(x, x) for x in json.loads(ds.attrs[key])))
-    return {"solver_entries": "{}"} | {key: json.dumps(value) for key, value in attrs.items()}

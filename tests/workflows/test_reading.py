@@ -206,6 +206,7 @@ def test_the_report_escapes_users_text_and_names_nothing_outside(page):
     assert "<script" not in html
     assert "<img src=x" not in html
     assert "is too big" in html
+    assert "def fragile" in html
     assert html.index("<img") < html.index('id="summary"') < html.index("<table")
     assert {url[:5] for url in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:"}
 

@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
@@ -14,6 +14,7 @@ from sparsesweep.pipeline.analysis.observations import describe
 from sparsesweep.pipeline.analysis.plots.style import save
 from sparsesweep.pipeline.analysis.results import in_spec_order, notes
 from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.store.inputs import read_sources
 
 _MAIN_METRICS = ("success", "recovered", "s_hat", "prediction_error", "seconds")
 _MOST_FAILURES = 50
@@ -48,7 +49,7 @@ class Record:
     failures_left_out: int
     provenance: dict[str, Any]
     spec: str
-    sources: dict[str, str] = field(default_factory=dict)  #: the plug-ins' text, by file name
+    sources: dict[str, str]  #: the plug-ins' text, by file name
 
     @property
     def totals(self) -> dict[str, int]:
@@ -76,7 +77,7 @@ def record(name: str, store: str, ds: xr.Dataset) -> Record:
         for failure in failures[:_MOST_FAILURES]
     ]
     settings = {key: str(ds.attrs[key]) for key in ("design", "signal") if ds.attrs.get(key)}
-    settings["solver"] = ", ".join(map(str, ds["solver"].values))
+    settings["solver"] = ", ".join(in_spec_order(ds[["solver"]])["solver"].values)
     for key in sorted(map(str, ds.coords), key=lambda key: key in ("seed", "s")):
         if "solver" not in ds[key].dims:
             settings[key] = _some(sorted(set(ds[key].values.ravel().tolist())))
@@ -130,7 +131,7 @@ def overview(ds: xr.Dataset) -> list[str]:
 
 
 def _some(values: list[Any]) -> str:
-    shown = [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values[:8]]
+    shown = [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values]
     if len(values) <= 8:
         return ", ".join(shown)
-    return f"{', '.join(shown[:3])}, …, {values[-1]:.12g} ({len(values):,} values)"
+    return f"{', '.join(shown[:3])}, …, {shown[-1]} ({len(values):,} values)"

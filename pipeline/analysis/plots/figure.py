@@ -21,10 +21,11 @@ from sparsesweep.pipeline.analysis.axes import as_axis, check_axis, is_geometric
 from sparsesweep.pipeline.analysis.observations import observe
 from sparsesweep.pipeline.analysis.plots import marks, style
 from sparsesweep.pipeline.analysis.plots.layout import Layout, choose_layout, thin
-from sparsesweep.pipeline.analysis.plots.transitions import spec_of, transition_curves
+from sparsesweep.pipeline.analysis.plots.transitions import transition_curves
 from sparsesweep.pipeline.analysis.quantiles import quantiles
 from sparsesweep.pipeline.analysis.results import asked, centre, decibels, in_spec_order, unreserved
 from sparsesweep.pipeline.analysis.summary import summarize
+from sparsesweep.pipeline.io.documents import parse_yaml
 
 #: A panel, and the part of the result that it shows.
 Panels = list[tuple[Axes, xr.Dataset]]
@@ -108,8 +109,8 @@ def plot(
     if fastest:
         legend = _solver_maps(panels, result, layout)
         key.append(
-            f"The solver of least median time, among those with {metric} of at least "
-            f"{100 * probability:g}%. Blank: none."
+            f"The solver of least median time, among those that reach {100 * probability:g}% "
+            f"{metric}. Blank: none does."
         )
     elif layout.y:
         legend = _heat_maps(figure, panels, result, layout, label, log)
@@ -121,8 +122,11 @@ def plot(
         _label_curves(panels, result, layout, label, log)
     # Theory belongs on a map of a probability, and beside curves of thresholds.
     vertical = (layout.y if is_share else None) if layout.y else threshold
-    if vertical and (spec := spec_of(ds)):
-        legend |= _theory(panels, spec, layout, vertical)
+    if vertical and "spec" in ds.attrs:
+        legend |= _theory(panels, parse_yaml(ds.attrs["spec"]), layout, vertical)
+    for ax, _ in panels:
+        if (place := ax.get_subplotspec()) and not place.is_first_col():
+            ax.set_ylabel("")
     _add_legend(figure, legend)
     if footnote:
         key = key if fastest else [*_key(result, layout), *key]
@@ -205,8 +209,7 @@ def _label_curves(
     for ax, _ in panels:
         style.grid_scale(ax, "x", result[layout.x].values)
         ax.set_xlabel("" if layout.x == "solver" else style.axis_label(layout.x))
-        if (place := ax.get_subplotspec()) and place.is_first_col():
-            ax.set_ylabel(label)
+        ax.set_ylabel(label)
     style.value_scale(panels[0][0], centre(result).values, log)
     if result.attrs["kind"] == "probability" and not log:
         panels[0][0].set_ylim(-0.03, 1.03)
@@ -230,8 +233,6 @@ def _heat_maps(
         mesh = marks.draw_heat_map(ax, centre(part), layout.x, layout.y, norm=norm, cmap="viridis")
         if is_share:
             marks.draw_half_contour(ax, centre(part), layout.x, layout.y)
-        if (place := ax.get_subplotspec()) and not place.is_first_col():
-            ax.set_ylabel("")
     figure.colorbar(mesh, ax=[ax for ax, _ in panels], label=label, aspect=30)
     return {}
 

@@ -181,6 +181,13 @@ def test_transitions_share_a_panel_with_the_theory_that_fits(spec, expected):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+def test_each_panel_of_a_swept_block_gets_its_own_theory():
+    ds = PHASE.expand_dims(block=[1, 4]).assign_attrs(spec="block: [1, 4]")
+    figure = plot(ds, "success", threshold="rho")
+    found = [np.interp(0.5, *ax.lines[-1].get_data()) for ax in figure.axes]
+    np.testing.assert_allclose(found, [0.3857, 0.5102], atol=1e-4)
+
+
 def test_the_heat_map_shows_the_theory_and_leaves_blank_what_was_not_asked():
     ds = PHASE.assign(status=PHASE.status.where(PHASE.rho < 0.5, 4)).assign_attrs(spec="d: 10")
     figure = plot(ds, "success")

@@ -6,8 +6,7 @@ from scipy import stats
 from synthetic import sweep, trials
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline import select, summarize
-from sparsesweep.pipeline.analysis.results import decibels
+from sparsesweep.pipeline import decibels, select, summarize
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers.results import Outcome
 

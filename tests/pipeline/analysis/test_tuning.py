@@ -6,8 +6,7 @@ import pytest
 from synthetic import sweep
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline import select, summarize
-from sparsesweep.pipeline.analysis.tuning import tune
+from sparsesweep.pipeline import select, summarize, tune
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers.results import Outcome
 
