@@ -86,7 +86,7 @@ def _of_chunk(
     )
 
 
-def _shape(values: Block, valid: Block, size: Block) -> tuple[Block, ...]:
+def _shape(values: Block, valid: Block, size: Block) -> tuple[Block, Block, Block, Block, Block]:
     """The mean, squares, cubes, least and most. NaN and infinity are meant to reach the mean."""
     whole = valid.all()
     mean = np.einsum("i...->...", values if whole else np.where(valid, values, 0))
@@ -110,8 +110,8 @@ def _shape(values: Block, valid: Block, size: Block) -> tuple[Block, ...]:
     squares, cubes, least, most = (
         array.reshape(abreast, *mean.shape) for array in (squares, cubes, least, most)
     )
-    ends = (np.where(size, end, np.nan) for end in (least.min(axis=0), most.max(axis=0)))
-    return mean, squares.sum(axis=0), cubes.sum(axis=0), *ends
+    least, most = (np.where(size, end, np.nan) for end in (least.min(axis=0), most.max(axis=0)))
+    return mean, squares.sum(axis=0), cubes.sum(axis=0), least, most
 
 
 def _merge(chunks: Block) -> Block:

@@ -159,7 +159,8 @@ def test_damage_is_never_averaged_in_but_spoils_only_its_own_cells(store, tmp_pa
     first.unlink()
     with pytest.raises(InputError, match="damaged"):
         rows(copy, "l2_error")
-    assert rows(copy, "l2_error", "--where=n=60") == rows(store, "l2_error", "--where=n=60")
+    other = "l2_error", "--where=solver=literal"
+    assert rows(copy, *other) == rows(store, *other)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,8 @@ def test_a_summary_of_a_sweep_that_is_partly_done_counts_the_rest(store, tmp_pat
     copy = shutil.copytree(store, tmp_path / "copy.zarr")
     min(path for path in (copy / "status").rglob("*") if path.is_file()).unlink()
     result = summarize(open_sweep(copy), "s_hat")
-    assert (result.unfinished.sum(), result["count"].min()) == (8, 12)
+    assert (result.unfinished.max(), result["count"].min()) == (8, 12)
+    assert (result.unfinished + result["count"] == 20).all()
 
 
 @pytest.fixture(scope="module")

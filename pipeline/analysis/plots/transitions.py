@@ -22,7 +22,7 @@ def transition_curves(
 
     def shown(key: str, default: Any) -> list[Any]:
         """The values of a key in this panel."""
-        return np.ravel(part.coords.get(key, spec.get(key, default))).tolist()
+        return list(np.ravel(part.coords.get(key, spec.get(key, default))).tolist())
 
     if (
         sorted([x, y]) not in map(sorted, product(("delta", "n"), ("rho", "s_star")))
