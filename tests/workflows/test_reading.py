@@ -159,7 +159,7 @@ def test_damage_is_never_averaged_in_but_spoils_only_its_own_cells(store, tmp_pa
     first.unlink()
     with pytest.raises(InputError, match="damaged"):
         rows(copy, "l2_error")
-    other = "l2_error", "--where=solver=literal"
+    other = "l2_error", f"--where=solver!={xr.open_zarr(store).solver.values[0]}"
     assert rows(copy, *other) == rows(store, *other)
 
 

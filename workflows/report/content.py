@@ -14,7 +14,6 @@ from sparsesweep.pipeline.analysis.observations import describe
 from sparsesweep.pipeline.analysis.plots.style import save
 from sparsesweep.pipeline.analysis.results import in_spec_order, notes
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.store.inputs import read_sources
 
 _MAIN_METRICS = ("success", "recovered", "s_hat", "prediction_error", "seconds")
 _MOST_FAILURES = 50

@@ -158,13 +158,20 @@ def _arrange(result: xr.Dataset, layout: Layout, width: float | None) -> tuple[F
     columns = sizes[-1] if in_rows else count if count <= 3 else min(4, ceil(sqrt(count)))
     columns = min(columns, max(1, int((width or style.PAGE) / 1.6)))
     figure, axes = style.panels(count, columns, width, sharex=True, sharey=True)
-    panels = []
-    for ax, place in zip(axes, product(*map(range, sizes)), strict=True):
-        part = result.isel(dict(zip(layout.facets, place, strict=True)))
-        words = [style.describe(dim, part[dim].item()) for dim in layout.facets]
-        ax.set_title((",  " if columns < 3 or len("".join(words)) < 34 else "\n").join(words))
+    places = [dict(zip(layout.facets, place, strict=True)) for place in product(*map(range, sizes))]
+    panels = [(ax, result.isel(place)) for ax, place in zip(axes, places, strict=True)]
+    titles = [
+        [style.describe(dim, part[dim].item()) for dim in layout.facets] for _, part in panels
+    ]
+    room = figure.get_figwidth() / columns - 0.3
+    fits = all(style.inches(",  ".join(words)) < room for words in titles)
+    if not fits:
+        figure.set_figheight(
+            figure.get_figheight() + 0.15 * (len(sizes) - 1) * ceil(count / columns)
+        )
+    for ax, words in zip(axes, titles, strict=True):
+        ax.set_title((",  " if fits else "\n").join(words))
         ax.tick_params(labelbottom=True)
-        panels.append((ax, part))
     return figure, panels
 
 
@@ -269,8 +276,8 @@ def _theory(panels: Panels, spec: Mapping[str, Any], layout: Layout, vertical: s
 def _add_legend(figure: Figure, legend: Legend) -> None:
     if not legend:
         return
-    longest = max(len(label) - 3 * label.count("$") * ("\\" in label) for label in legend)
-    rows = ceil(len(legend) / max(1, int(figure.get_figwidth() / (0.5 + 0.05 * longest))))
+    widest = 0.5 + 0.85 * max(map(style.inches, legend))
+    rows = ceil(len(legend) / max(1, int(figure.get_figwidth() / widest)))
     columns = ceil(len(legend) / rows)
     # Matplotlib fills a legend column by column, and people read it row by row.
     labels = [label for column in range(columns) for label in list(legend)[column::columns]]

@@ -1,6 +1,7 @@
 """The look of every figure: fonts, colours, symbols, scales, and how one is saved."""
 
 import json
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
@@ -149,6 +150,11 @@ def solver_places(labels: list[str], attrs: Mapping[Any, Any]) -> list[int]:
 def plain(text: object) -> str:
     """A user's text, which Matplotlib must not read as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def inches(text: str) -> float:
+    """About how wide `text` is in a title. A command of mathtext makes one character."""
+    return 0.058 * len(re.sub(r"\\[a-z]+", "x", text).replace("$", ""))
 
 
 def symbol(name: Hashable) -> str:
