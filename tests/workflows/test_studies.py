@@ -40,7 +40,7 @@ def test_a_quick_run_writes_every_spec_store_and_figure(quick):
     assert all(figure.with_suffix(".pdf").read_bytes()[:4] == b"%PDF" for figure in figures)
     for name, seeds in (spec for study in studies for spec in study.specs.items()):
         ds = open_sweep(out / f"{name}.zarr")
-        assert ds.sizes["seed"] == load_spec(out / f"{name}.yaml").grid.extent.seeds == seeds
+        assert ds.sizes["seed"] == load_spec(out / f"{name}.yaml").grid.box.seeds == seeds
 
 
 @pytest.mark.parametrize(
