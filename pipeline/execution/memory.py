@@ -61,7 +61,9 @@ def _job_limits() -> Iterator[int]:
 
 def bytes_needed(experiment: Experiment, point: Point, *, users_code: bool) -> int:
     """The most that one trial is expected to hold."""
-    return 8 * experiment.matrix_entries(point) * _COPIES[users_code]
+    # A shared Gram matrix is held as running sums, and scaled in up to two ways.
+    grams = 3 * experiment.gram_entries(point)
+    return 8 * (experiment.matrix_entries(point) * _COPIES[users_code] + grams)
 
 
 def require_memory(experiment: Experiment, point: Point, most: int, where: str) -> None:

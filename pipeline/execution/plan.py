@@ -14,6 +14,7 @@ from sparsesweep.pipeline.execution.block import Block, Report
 from sparsesweep.pipeline.execution.memory import bytes_needed
 from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.model.trials import Request, Trials
+from sparsesweep.pipeline.problems.setting import ROW_AXES
 from sparsesweep.pipeline.store.survey import Missing
 from sparsesweep.pipeline.trial import Experiment
 
@@ -25,13 +26,12 @@ _BLOCK_BYTES = 64_000_000
 #: Seconds in the interpreter: for a request, and for a trial with a fresh matrix or a fixed one.
 REQUEST_SECONDS, _TRIAL_SECONDS = 3e-4, {True: 2e-4, False: 2e-6}
 _ENTRY_SECONDS = 1e-8  # to draw one entry of a matrix
+_GRAM_SECONDS = 2.5e-11  # to add a row of a matrix to one entry of its Gram matrix
 #: A plug-in is slow if a call takes this long, and several times as long as drawing its matrix.
 _SLOW_CALL = 0.02
 #: A run with less work left than this starts no process for the sake of speed.
 _SHORT_RUN = 3.0
 _LARGEST_GROUP = 2048
-#: A seed's matrix for fewer rows is the start of its matrix for more.
-_ROW_AXES = ("n", "delta")
 
 
 class _Piece(NamedTuple):
@@ -69,6 +69,7 @@ class Plan:
         grid = experiment.grid
         self._speed: dict[str, float] = {}  # measured seconds for each modelled one, by solver
         self._target = BLOCK_SECONDS
+        self._shared = 0.0  # seconds that a block spends on each seed's matrix, in the latest group
         trial = Trials.blank(grid.variables.values(), 1, grid.level_count)
         self._most_trials = 1 + _BLOCK_BYTES // sum(v.nbytes for v in trial.arrays.values())
         point = missing.request(0).point
@@ -132,14 +133,17 @@ class Plan:
     def _fill(self, lane: _Lane) -> list[_Piece]:
         pieces: list[_Piece] = []
         seconds, trials, target = 0.0, 0, self._target
-        while seconds < target and trials < self._most_trials:
+        while trials < self._most_trials:
             if (piece := lane.first.popleft() if lane.first else next(lane.pieces, None)) is None:
                 break
-            point, seeds = piece.request.point, piece.request.seeds
-            if not pieces and piece.modelled and self._experiment.is_fresh(point):
-                # A large matrix is worth a longer block, so that it is drawn less often.
-                drawing = _ENTRY_SECONDS * self._experiment.matrix_entries(point)
-                target = max(target, min(_LONGEST_BLOCK, 30 * drawing))
+            seeds = piece.request.seeds
+            if not pieces:  # a large matrix is worth a longer block, so that it is drawn less often
+                target = max(target, min(_LONGEST_BLOCK, 10 * self._shared))
+            # A block runs on for requests that share its matrices, and ends early between two sets.
+            shares = bool(pieces and self._shared) and seeds == pieces[-1].request.seeds
+            if not shares and seconds >= (target / 2 if self._shared else target):
+                lane.first.appendleft(piece)
+                break
             each = self._seconds(piece)
             if pieces and seconds + each * len(seeds) > 2 * target:
                 lane.first.appendleft(piece)
@@ -178,6 +182,7 @@ class Plan:
         edges = {*np.flatnonzero(np.diff(groups)) + 1, *range(0, len(runs), _LARGEST_GROUP)}
         for start, stop in itertools.pairwise([*sorted(edges), len(runs)]):
             group = [self._piece(self._missing.request(k)) for k in runs[start:stop].tolist()]
+            self._shared = self._shared_seconds(max(group, key=lambda piece: piece.modelled))
             while group:
                 cut = self._cut(group)
                 yield from (p.between(0, cut) for p in group if p.request.seeds[0] < cut)
@@ -186,13 +191,25 @@ class Plan:
     def _cut(self, group: list[_Piece]) -> int:
         """The seed before which to end the next pieces of a group."""
         a_seed = sum(map(self._seconds, group))
-        # As few seeds as fill a block, yet enough to repay the cost of a request.
-        seeds = max(self._target, 20 * REQUEST_SECONDS * len(group)) / a_seed
-        seeds = math.ceil(min(seeds, self._most_trials))
+        # As few seeds as fill a block, yet enough to repay the cost of a request. But more seeds
+        # spread the group over more blocks, and each of those draws their matrices again.
+        repaying = 20 * REQUEST_SECONDS * len(group) / a_seed
+        if self._shared:
+            each = a_seed / len(group)
+            repaying = min(repaying, (self._target * REQUEST_SECONDS / each / self._shared) ** 0.5)
+        seeds = max(1, int(min(max(self._target / a_seed, repaying), self._most_trials)))
         start, stride = min(piece.request.seeds[0] for piece in group), self._stride
         if 2 * seeds < stride:
             return start + seeds
         return max(start // stride + 1, (start + seeds) // stride) * stride
+
+    def _shared_seconds(self, piece: _Piece) -> float:
+        """For a seed's matrix and its Gram matrix, which all requests in a block share."""
+        experiment, point = self._experiment, piece.request.point
+        if not piece.modelled or not experiment.is_fresh(point):
+            return 0.0
+        products = experiment.sizes(point).n * experiment.gram_entries(point)
+        return _ENTRY_SECONDS * experiment.matrix_entries(point) + _GRAM_SECONDS * products
 
     def _piece(self, request: Request) -> _Piece:
         if self._experiment.why_skipped(request.point):
@@ -211,7 +228,7 @@ def _groups(grid: Grid, cells: NDArray[np.intp]) -> NDArray[np.intp]:
     """A number for each cell, which is equal for those whose matrices come from the same draws."""
     groups, (_, *places) = np.zeros_like(cells), np.unravel_index(cells, grid.box.shape)
     for (axis, values), place in zip(grid.box.axes.items(), places, strict=True):
-        if grid.family.shapes_matrix(axis) and axis not in _ROW_AXES:
+        if grid.family.shapes_matrix(axis) and axis not in ROW_AXES:
             groups = groups * len(values) + place
     return groups
 

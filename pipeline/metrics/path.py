@@ -80,7 +80,7 @@ def score_path(
     found, matrix, count = path.estimates, tile.batch.matrix, len(levels)
     m, solved = found.size.shape
 
-    def rows(name: str, dtype: type) -> NDArray[Any]:
+    def rows(name: str, dtype: type) -> Any:  # a generic type would be built anew at each call
         shape = (m,) if name == "s_hat" else (m, count)
         return out[name] if name in out else np.empty(shape, dtype)
 
@@ -106,7 +106,7 @@ def score_path(
     rest = np.ones((m, solved), np.bool_)
     if path.nested:
         score_greedy(found, path.scale, truth, errors, rest)
-    if rest.any():
+    if np.count_nonzero(rest):
         score_directly(found, path.scale, matrix.columns(0), truth, errors, rest)
     if "validation_error" in out:  # the training loss, had these been the rows
         rows_beyond, noise = tile.validation

@@ -125,7 +125,7 @@ _stored(
     "response_power",
     "‖y‖²/n",
     r"$\|y\|^2 / n$",
-    lambda tile: (_energies(tile.y) + tile.outside) / tile.observations,
+    lambda tile: tile.energy / tile.observations,
     power=2,
     **_OF_PROBLEM,
 )

@@ -222,7 +222,11 @@ class Setting:
                 signal.values(rng, (s_star, count), self.point), (s_star, count)
             )
         scale = self.point["amplitude"] if "amplitude" in signal.parameters else 1.0
-        x[np.arange(m), support.T] = scale * values.reshape(s_star, m, *x.shape[2:])
+        values = scale * values.reshape(s_star, m, *x.shape[2:])
+        if m == 1:  # one index array is several times as fast as two
+            x[0][support[0]] = values[:, 0]
+        else:
+            x[np.arange(m), support.T] = values
         return support, x
 
     def _draw_supports(self, seeds: Seeds) -> Ints:
@@ -266,6 +270,8 @@ class Setting:
             noise = self._in_field(
                 lambda shape: kind.draw(rng, shape, self.point), len(noise), noise[0].size
             ).reshape(noise.shape)
+        else:
+            return noise
         np.multiply(noise.T, np.sqrt(variance), out=noise.T)
         return noise
 

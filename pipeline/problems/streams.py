@@ -32,9 +32,9 @@ class _Key(ISeedSequence):
         self._text = struct.pack("<3Q", *numbers)
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
-        word = np.dtype(dtype).newbyteorder("<")
-        digest = hashlib.blake2b(self._text, digest_size=n_words * word.itemsize).digest()
-        return np.frombuffer(digest, word).astype(dtype)
+        """SFC64 asks for words of 64 bits."""
+        digest = hashlib.blake2b(self._text, digest_size=8 * n_words).digest()
+        return np.frombuffer(digest, "<u8").astype(dtype)
 
 
 def generator(root_seed: int, stream: Stream, first_seed: int) -> np.random.Generator:

@@ -1,5 +1,6 @@
 """The problems of a few neighbouring seeds at one grid point."""
 
+import math
 from collections.abc import Collection
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,8 +26,9 @@ LONGEST_TILE = 128
 
 def squared_norms(arrays: NDArray[Any]) -> Floats:
     """The squared norm of each array in a stack."""
-    flat = arrays.reshape(len(arrays), -1)
-    return np.asarray(np.vecdot(flat, flat).real)
+    flat = arrays if arrays.ndim == 2 else arrays.reshape(len(arrays), -1)
+    norms: Floats = np.vecdot(flat, flat).real
+    return norms
 
 
 def tile_of(seed: int, length: int) -> range:
@@ -135,7 +137,7 @@ class Tile:
     @property
     def observations(self) -> int:
         """The entries of one y."""
-        return self.sizes.n * self.x[0].size // self.sizes.d
+        return self.sizes.n * math.prod(self.x.shape[2:])
 
     @property
     def structure(self) -> dict[str, int]:
@@ -149,9 +151,15 @@ class Tile:
 
     @cached
     def batch(self) -> Batch:
-        batch = Batch.of(self.matrix.for_kernels, self.y)
-        batch.energy[:] += self.outside
-        return batch
+        matrix = self.matrix.for_kernels
+        corr = self.y @ matrix.A
+        corr *= matrix.scale
+        return Batch(matrix, self.y, corr, self.energy)
+
+    @cached
+    def energy(self) -> Floats:
+        """‖y‖²."""
+        return squared_norms(self.y) + self.outside
 
     @cached
     def signal_variance(self) -> Floats:

@@ -13,6 +13,7 @@ from sparsesweep.pipeline.problems.rotated import TileSource, is_rotated, tile_s
 from sparsesweep.pipeline.problems.setting import Setting
 from sparsesweep.pipeline.problems.tile import WholeProblem
 from sparsesweep.pipeline.trial.solving import Call, levels_at, numbers_at, plan_call
+from sparsesweep.solvers.problem import shares_gram
 
 MAX_MATRIX_ENTRIES = 2**31
 #: Without a matrix, a trial holds about this many vectors.
@@ -93,6 +94,11 @@ class Experiment:
             if all(call.takes_operator(is_complex=at.is_complex) for call in calls):
                 return _VECTORS * (n + d) * int(point.get("snapshots", 1))
         return (d if is_rotated(at) and at.design.factored else n) * d * (1 + at.is_complex)
+
+    def gram_entries(self, point: Point) -> int:
+        """The size of the Gram matrix that the trials of a seed share, if they do."""
+        n, d, _ = self.sizes(point)
+        return d * d if self.is_fresh(point) and shares_gram(n, d) else 0
 
     def _is_operator(self, at: Setting) -> bool:
         """Whether A is not an array. A plug-in's is taken to be none if it could not be one."""

@@ -148,6 +148,7 @@ class _Work:
         self.trials = Trials.blank(variables.values(), len(request.seeds), grid.level_count)
         solved = {name for name, variable in variables.items() if variable.solved} - {"status"}
         self.of_problem = variables.keys() - solved - {"status"}
+        self.solved = solved
         self.solves = bool(solved or observe)
         #: The stopping rule: ŝ alone needs no level past the first that is recovered.
         self.until_recovery = solved == {"s_hat"} and not observe
@@ -156,6 +157,7 @@ class _Work:
             name: partial(self._users_metric, name) for name in variables if name in grid.metrics
         }
         self.measures = {name: MEASURES[name] for name in solved & MEASURES.keys()}
+        self.unscored = {name: self.measures[name] for name in self.measures.keys() - SCORED}
         formulas = filter(is_formula, self.component.options.values())
         #: Whether each trial has options of its own.
         self.varies = "sigma2" not in at.point and any("sigma2" in names_in(f) for f in formulas)
@@ -212,11 +214,13 @@ class _Work:
                 or not (tile.is_real_vector and tile.matrix.is_array)
             ) or (call.solver.needs_support if call.solver else self.users):
                 most = 1
-            self._planned = key, call, max(1, int(most))
+            self._planned = key, call, max(1, min(int(most), len(tile.x)))
         return self._planned[1:]
 
     def _run_length(self, tile: Tile, call: Call, most: int) -> int:
         """How many of the next seeds are consecutive, were drawn, and can be solved together."""
+        if most == 1:
+            return 1
         seed, first = self.left[0], tile.seeds.tile.start
         needs_rows = call.solver is None or call.solver.needs_rows
         end = first + tile.rows_end(seed - first) if needs_rows else tile.seeds.tile.stop
@@ -235,7 +239,7 @@ class _Work:
             rule = self.until_recovery
             solution = solve(call, tile, part, self.caller, until_recovery=rule, warm=self.warm)
             rows = slice(row, row + len(solution))
-            out = {name: values[rows] for name, values in arrays.items()}
+            out = {name: arrays[name][rows] for name in self.solved}
             count, errors = self._score(call, tile, part.start, solution, out), solution.errors
             if count < len(solution):
                 self._clear(slice(row + count, row + len(solution)))
@@ -254,8 +258,8 @@ class _Work:
         is_fast = isinstance(solution.found, Path) and not tile.at.response.binary
         if isinstance(solution.found, Path) and is_fast:
             score_path(tile, slice(first, first + len(solution)), call.levels, solution.found, out)
-            measures = {name: measures[name] for name in measures.keys() - SCORED}
-        if "outcome" in out:
+            measures = self.unscored
+        if "outcome" in out and count < self.grid.level_count:
             out["outcome"][:, count:] = _IMPOSSIBLE
         if "seconds" in out:
             out["seconds"][:, :count] = solution.seconds

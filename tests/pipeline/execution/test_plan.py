@@ -70,3 +70,12 @@ def test_a_fixed_matrix_is_cut_at_whole_chunks(tmp_path):
     plan, _ = planned(tmp_path, stride=500, fixed_matrix=True, seeds=10**7)
     requests = [request for _ in range(5) for request in plan.take(2).requests]
     assert {(r.seeds.start % 500, r.seeds.stop % 500) for r in requests} == {(0, 0)}
+
+
+def test_only_the_last_seeds_of_a_phase_diagram_are_spread_over_blocks(tmp_path):
+    axes = {"n": [100, 400, 700], "d": 800, "s_star": [*range(10, 200, 20)], "s": "s_star"}
+    plan, _ = planned(tmp_path, seeds=40, **axes)
+    blocks = list(iter(lambda: plan.take(2), None))
+    draws = Counter(seed for block in blocks for seed in {t[-1] for t in trials(block.requests)})
+    assert {draws[seed] for seed in range(36)} == {1}
+    assert blocks[0].memory >= 8 * (700 * 800 + 2 * 800 * 800)
