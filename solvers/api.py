@@ -79,6 +79,7 @@ _PROBLEM_OPTIONS = {
     "nonnegative": _option("nonnegative", bool, False),
     "logistic": _option("loss", LossOption, "squared"),
 }
+_ASKED_BY = [(asks, option.name, option.default) for asks, option in _PROBLEM_OPTIONS.items()]
 
 
 def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
@@ -157,14 +158,12 @@ class Solver(Generic[P]):
         self._fast, keywords = solve, _keywords(solve)
         self._takes_rule = "until" in keywords
         self._fast_defaults = {k: v for k, v in self.defaults.items() if k in keywords}
-        self._fixed = [(k, v) for k, v in self.defaults.items() if k not in (*keywords, "joint")]
+        self._fixed = {k: v for k, v in self.defaults.items() if k not in (*keywords, "joint")}
         return solve
 
     def is_fast(self, options: Mapping[str, Any]) -> bool:
         """Whether the fast path serves separate real dense problems with these options."""
-        if self._fast is None:
-            return False
-        return all(options.get(name, default) == default for name, default in self._fixed)
+        return self._fast is not None and self._fixed.items() <= {**self._fixed, **options}.items()
 
     def estimates(
         self, problem: "Problem", levels: Ints, options: Mapping[str, Any]
@@ -184,8 +183,8 @@ class Solver(Generic[P]):
     def refusal(self, traits: Set[str], options: Mapping[str, Any]) -> str | None:
         """Why it cannot take these checked options, on a "complex" or "operator" problem."""
         asked = set(traits)
-        for asks, option in _PROBLEM_OPTIONS.items():
-            if options.get(option.name, option.default) != option.default:
+        for asks, name, default in _ASKED_BY:
+            if options.get(name, default) != default:
                 asked.add(asks)
         if lacking := asked - self.supports:
             return self._unsupported(min(lacking), asked)
@@ -252,8 +251,8 @@ class Solver(Generic[P]):
         if not options:
             return self.defaults.copy()
         for key in options.keys() - self.defaults.keys():
-            for asks, option in _PROBLEM_OPTIONS.items():
-                if key == option.name:
+            for asks, name, _ in _ASKED_BY:
+                if key == name:
                     raise InputError(self._unsupported(asks, {asks}))
             raise InputError(f"{self.name}: {unknown('option', key, self.defaults)}")
         try:

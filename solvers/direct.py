@@ -68,7 +68,8 @@ def solve_directly(
         from sparsesweep.solvers.general import general_fits
         from sparsesweep.solvers.operators import Operator, checked_matrix
 
-        operator = Operator(checked_matrix(A), column_norms, normalize=options["normalize"])
+        A = checked_matrix(A) if "operator" in traits else A
+        operator = Operator(A, column_norms, normalize=options["normalize"])
         fits = general_fits(solver, operator, y, levels, options)
     else:
         fits = _dense_fits(solver, A, y, levels, seconds, joint, options)
@@ -99,7 +100,7 @@ def _dense_fits(
         batch = Batch(matrix, targets[part], corr, energy[part], m, scaled_by, snapshots)
         return _gather(batch, solver.solve(batch, levels, **options), coef[part])
 
-    size = snapshots * max(1, _piece_size(d, levels, seconds) // snapshots)
+    size = m if m == snapshots else snapshots * max(1, _piece_size(d, levels, seconds) // snapshots)
     pieces = _map(solve, [slice(t, t + size) for t in range(0, m, size)], m * seconds)
     if unit is not None or column_unit is not None:
         _restore_scale(coef, unit, column_unit)
@@ -131,7 +132,7 @@ def _checked_levels(levels: Iterable[int], d: int) -> list[int]:
     if not np.iterable(levels) or not (levels := list(levels)):
         raise InputError(f"levels is {levels!r}; it must list one value of s or more")
     for s in levels:
-        if isinstance(s, bool) or not isinstance(s, Integral):
+        if isinstance(s, bool) or not isinstance(s, (int, Integral)):
             raise InputError(f"s is {s!r}; it must be an integer")
         if s < 0:
             raise InputError(f"s is {s}; it cannot be negative")
@@ -156,7 +157,7 @@ def _units(array: Floats, squared_norms: Floats, name: str) -> Floats | None:
 
     NaN and infinity show in the squared norms, so a sound array is not read again.
     """
-    if squared_norms.min() > 1 / SAFE_RANGE and squared_norms.max() < SAFE_RANGE:
+    if _in_range(squared_norms):
         return None
     if not np.isfinite(squared_norms).all():
         require_finite(array, name)
@@ -166,6 +167,14 @@ def _units(array: Floats, squared_norms: Floats, name: str) -> Floats | None:
     for j in np.flatnonzero(extreme):
         peak[j] = np.abs(columns[:, j]).max()
     return np.where(peak > 0, np.ldexp(0.5, np.frexp(peak)[1]), 1.0) if peak.any() else None
+
+
+@step
+def _in_range(squared_norms: Floats) -> bool:
+    count = 0
+    for value in squared_norms:
+        count += 1 / SAFE_RANGE < value < SAFE_RANGE
+    return count == len(squared_norms)
 
 
 def _safe_targets(y: Floats, together: int) -> tuple[Floats, Floats, Floats | None]:
@@ -201,13 +210,13 @@ def _gather(batch: Batch, path: Path, coef: Floats) -> Fields:
     """Write the estimates into the zeros of `coef` (m, L, d), and return the other fields."""
     found = path.estimates
     support, size = np.empty(found.coef.shape, np.int64), np.empty_like(found.size)
-    weight = path.scale * np.sqrt(batch.matrix.squared_norms)
+    weight = path.scale if path.nested else path.scale * np.sqrt(batch.matrix.squared_norms)
     _scatter(found, path.nested, path.residue, path.scale, weight, coef, support, size)
     if not path.nested:
         support.sort()
     fields: Fields = {
         "support": [_cut(support[:, level], size[:, level]) for level in range(size.shape[1])],
-        "outcome": _OUTCOMES[found.outcome.T].tolist(),
+        "outcome": _OUTCOMES.take(found.outcome.T).tolist(),
         "iterations": found.iterations.T,
     }
     for name, rows in path.extras.items():
@@ -223,7 +232,7 @@ def _cut(rows: Ints, sizes: Ints) -> list[Ints]:
     """The first `sizes` entries of each row. Usually all have one size, which is faster."""
     counts = sizes.tolist()
     if counts.count(counts[0]) == len(counts):
-        return list(rows[:, : counts[0]])
+        return list(rows[:, : counts[0]]) if len(rows) > 1 else [rows[0, : counts[0]]]
     return [rows[t, :count] for t, count in enumerate(counts)]
 
 

@@ -26,30 +26,12 @@ _ROUTINES = {
 }
 
 
-def fit_support(problem: "Problem", support: Ints, start: Numbers | None) -> tuple[Numbers, int]:
-    """The coefficients (snapshots, len(support)) of one problem's least loss, and an `Outcome`."""
-    coef = np.zeros((len(problem.y), len(support)), problem.y.dtype)
-    if not len(support):
-        return coef, Outcome.CONVERGED
-    columns = _Columns(problem, support)
-    if start is not None:
-        coef[:] = problem.structure.feasible(start) * problem.A.norms[support]
-    if problem.loss is SQUARED:
-        coef, outcome = columns.least_squares(problem.y, None, coef)
-        return coef * columns.unit, outcome
-    outcome = Outcome.CONVERGED
-    with np.errstate(over="ignore"):
-        for x, y in zip(coef[:, None], problem.y[:, None], strict=True):
-            x[:], ending = _newton(problem.loss, columns, y, x)
-            outcome = max(outcome, ending)
-    return coef * columns.unit, outcome
-
-
-class _Columns:
+class Support:
     """Some columns at unit norm: in an array if that is small or A is one, and else left in A."""
 
     def __init__(self, problem: "Problem", support: Ints) -> None:
-        self.A, self.support, self.rows = problem.A, support, None
+        self.problem, self.A, self.support = problem, problem.A, support
+        self.rows: Numbers | None = None
         self.nonnegative = problem.structure.nonnegative
         count, norms = len(support), self.A.norms[support]
         self.unit = np.divide(1, norms, out=np.zeros(count), where=norms > 0)
@@ -57,6 +39,26 @@ class _Columns:
         if small or self.A.is_dense:
             self.rows = self.A.columns(support)
             self.rows *= self.unit[:, None]
+
+    def fit(self, start: Numbers | None) -> tuple[Numbers, int]:
+        """One problem's coefficients (snapshots, columns) of least loss, and an `Outcome`."""
+        problem, outcome = self.problem, int(Outcome.CONVERGED)
+        coef = np.zeros((len(problem.y), len(self.support)), problem.y.dtype)
+        if not coef.size:
+            return coef, outcome
+        if start is not None:
+            coef[:] = problem.structure.feasible(start) * self.A.norms[self.support]
+        if problem.loss is SQUARED:
+            coef, outcome = self.least_squares(problem.y, None, coef)
+        else:
+            for x, y in zip(coef[:, None], problem.y[:, None], strict=True):
+                x[:], ending = _newton(problem.loss, self, y, x)
+                outcome = max(outcome, ending)
+        return coef * self.unit, outcome
+
+    def prediction(self, coef: Numbers) -> Numbers:
+        """Ax, for coefficients on the working columns."""
+        return self.forward(coef * self.A.norms[self.support])
 
     def forward(self, coef: Numbers) -> Numbers:
         if self.rows is not None:
@@ -117,7 +119,7 @@ class _Columns:
 
 def _solve(B: Numbers, targets: Numbers) -> Numbers:
     """Least squares: from inner products if they lose few digits, and else of least norm."""
-    adjoint = B.conj().T
+    adjoint = B.conj().T if B.dtype.kind == "c" else B.T
     gram, products = adjoint @ B, adjoint @ targets
     posv, pocon, lange = _ROUTINES[products.dtype.kind]
     factor, x, failed = posv(gram, products)
@@ -126,7 +128,7 @@ def _solve(B: Numbers, targets: Numbers) -> Numbers:
     return np.asarray(x)
 
 
-def _newton(loss: Loss, columns: _Columns, y: Floats, x: Floats) -> tuple[Floats, int]:
+def _newton(loss: Loss, columns: Support, y: Floats, x: Floats) -> tuple[Floats, int]:
     """Damped Newton steps, each a weighted least-squares fit, for one snapshot."""
     z = columns.forward(x)
     at_zero, value = loss.total(np.zeros(z.shape), y), loss.total(z, y)
@@ -157,4 +159,5 @@ def _newton(loss: Loss, columns: _Columns, y: Floats, x: Floats) -> tuple[Floats
 def _falls(loss: Loss, z: Floats, move: Floats, y: Floats) -> bool:
     """Whether the loss is still falling far along `move`, in the rows that it moves."""
     moved = np.abs(move) > max(1e-3 * np.abs(move).max(), 1e-2 * min(np.abs(y).max(), 1))
-    return bool((loss.derivative(z + 4 * move, y) * move)[moved].sum() < 0)
+    with np.errstate(over="ignore"):
+        return bool((loss.derivative(z + 4 * move, y)[moved] * move[moved]).sum() < 0)

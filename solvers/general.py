@@ -83,12 +83,10 @@ class Problem:
 
         An x to `start` from speeds up the search, where that is iterative.
         """
-        from sparsesweep.solvers.fitting import fit_support
+        from sparsesweep.solvers.fitting import Support
 
-        x = self.zeros()
-        x[:, support], outcome = fit_support(
-            self, support, None if start is None else start[:, support]
-        )
+        x, near = self.zeros(), None if start is None else start[:, support]
+        x[:, support], outcome = Support(self, support).fit(near)
         return x, outcome
 
 
@@ -182,11 +180,13 @@ def general_fits(
         for name, items in _fields(problem[part], found).items():
             fields[level].setdefault(name, []).extend(items)
     fits = []
-    for x, items in zip(coef, fields, strict=True):
-        if y.ndim == 1 + joint:
-            own = {name: values[0] for name, values in items.items()}
-        else:
-            own = items | {k: np.array(items[k]) for k in ("iterations", "penalty") if k in items}
+    for x, lists in zip(coef, fields, strict=True):
+        own: dict[str, Any] = dict(lists)
+        for name, items in lists.items():
+            if y.ndim == 1 + joint:
+                own[name] = items[0]
+            elif name in ("iterations", "penalty"):
+                own[name] = np.array(items)
         fits.append(Fit(x.T.reshape(-1, *y.shape[1:]), **own))
     return fits
 

@@ -38,7 +38,8 @@ class Loss:
     def total(self, z: Numbers, y: Numbers) -> Floats:
         """The loss of each problem, whose snapshots and rows are the last two axes."""
         with np.errstate(over="ignore"):
-            return np.asarray(np.sum(self.value(z, y), axis=(-2, -1)))
+            total: Floats = np.add.reduce(self.value(z, y), axis=(-2, -1))
+        return total
 
     def targets(self, y: Numbers) -> Numbers:
         """y as this loss takes it. A derivative that is not that of the value is refused."""
@@ -65,7 +66,7 @@ def _size(y: Floats) -> Floats:
 
 
 def _nudge(z: Floats, y: Floats) -> Floats:
-    return 1e-5 * (np.abs(z) + _size(y).clip(max=1)) + 1e-10 * np.abs(y)
+    return np.asarray(1e-5 * (np.abs(z) + _size(y).clip(max=1)) + 1e-10 * np.abs(y))
 
 
 def _slope(function: Elementwise, z: Floats, y: Floats) -> Floats:
@@ -90,9 +91,9 @@ class _Logistic(Loss):
 
     def __init__(self) -> None:
         super().__init__(
-            lambda z, y: np.maximum(-y * z, 0.0) + np.log1p(np.exp(-np.abs(z))),
+            lambda z, y: -scipy.special.log_expit(y * z),
             lambda z, y: -y * scipy.special.expit(-y * z),
-            lambda z, _: (odds := np.exp(-np.abs(z))) / (1 + odds) ** 2,
+            lambda z, _: (less := scipy.special.expit(-np.abs(z))) * (1 - less),
         )
 
     def targets(self, y: Numbers) -> Numbers:

@@ -121,7 +121,7 @@ class PartialDCT(Transform):
     @cached_property
     def _cosines(self) -> Floats:
         d = self.shape[1]
-        return math.sqrt(2) * np.cos(np.arange(4 * d) * (np.pi / (2 * d)))
+        return np.asarray(math.sqrt(2) * np.cos(np.arange(4 * d) * (np.pi / (2 * d))))
 
     @cached_property
     def _halves(self) -> Floats:
@@ -150,10 +150,10 @@ class PartialFourier(Transform):
         return image
 
     def columns(self, index: Ints) -> Numbers:
-        return self._roots[np.multiply.outer(index, self.rows) % self.shape[1]]
+        return np.asarray(self._roots[np.multiply.outer(index, self.rows) % self.shape[1]])
 
     def inner_products(self, i: Ints, j: Ints) -> Numbers:
-        return self._sums[i - j]
+        return np.asarray(self._sums[i - j])
 
     @cached_property
     def column_norms(self) -> Floats:
@@ -162,7 +162,7 @@ class PartialFourier(Transform):
 
     @cached_property
     def _roots(self) -> Numbers:
-        return np.exp(np.arange(self.shape[1]) * (-2j * np.pi / self.shape[1]))
+        return np.asarray(np.exp(np.arange(self.shape[1]) * (-2j * np.pi / self.shape[1])))
 
     @cached_property
     def _sums(self) -> Numbers:
@@ -234,12 +234,14 @@ def column_norms(A: Any) -> Floats:
     if hasattr(A, "matvec"):
         return np.full(A.shape[1], _common_norm(A))
     sparse = scipy.sparse.issparse(A)
-    with np.errstate(over="ignore", under="ignore"):
+    with np.errstate(all="ignore"):
         if sparse:
             norms: Floats = scipy.sparse.linalg.norm(A, axis=0)
         else:
             parts = (A.real, A.imag) if _is_complex(A) else (A,)
             norms = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for part in parts))
+    if not (sparse or np.isfinite(norms).all()):
+        require_finite(A, "A")
     for j in np.flatnonzero((norms < 1e-140) | (norms > 1e140)):  # their squares leave float64
         norms[j] = scipy.linalg.norm(A.data[A.indptr[j] : A.indptr[j + 1]] if sparse else A[:, j])
     return norms
@@ -274,7 +276,7 @@ def dense(A: Any) -> Numbers:
 
 
 def _is_complex(A: Any) -> bool:
-    return np.dtype(A.dtype).kind == "c"
+    return bool(np.dtype(A.dtype).kind == "c")
 
 
 def _rows(vectors: Numbers) -> Numbers:
@@ -313,7 +315,7 @@ def _columns(A: Any, index: Ints) -> Numbers:
     else:
         columns = np.empty((index.size, A.shape[0]), complex if _is_complex(A) else float)
         for column, j in zip(columns, index.flat, strict=True):
-            column[:] = _times(A, np.eye(1, A.shape[1], j))
+            column[:] = _times(A, np.eye(1, A.shape[1], int(j)))
     return columns.reshape(*index.shape, A.shape[0])
 
 

@@ -38,20 +38,23 @@ def fastcan(
     atoms = Dictionary.of(batch.matrix, picks, centred=True)
     selection, stop = select(atoms, include, exclude, weight=None), stop_loss(batch, residual_norm)
     mean, energy = moments(batch.y.T)
-    centred = replace(batch, y=(batch.y - mean[:, None]) * (energy > 0)[:, None], energy=energy)
-    y_error = centring_error(mean)
+    y, y_error = batch.y - mean[:, None], centring_error(mean)
+    if np.count_nonzero(energy) < len(energy):
+        y[energy == 0] = 0.0  # only rounding is left of a constant target
     if batch.snapshots > 1 and energy.any():
+        centred = replace(batch, y=y, energy=energy)
         path, scores = _jointly(centred, levels, atoms, selection, stop, y_error)
     else:
-        centred = replace(centred, corr=correlate_all(atoms, centred.y))
-        path, gains = greedy_path(centred, levels, atoms, selection, stop, until, y_error=y_error)
-        scores = gains / np.where(energy > 0, energy, 1.0)[:, None]
+        centred = Batch(batch.matrix, y, correlate_all(atoms, y), energy)
+        path, scores = greedy_path(centred, levels, atoms, selection, stop, until, y_error=y_error)
+        scores /= (energy + (energy == 0))[:, None]
     if len(until.wanted):
         return path
-    found, intercept = path.estimates, np.repeat(mean[:, None], len(levels), axis=1)
+    found, intercept = path.estimates, np.empty((len(mean), len(levels)))
     found.loss.fill(np.nan)  # it counts the intercept, which is no part of Ax
-    _subtract_fit(found, atoms.shift * atoms.scale, intercept)
-    return replace(path, extras={"scores": _Prefixes(scores, found.size), "intercept": intercept})
+    _intercepts(found, mean, atoms.shift, atoms.scale, intercept)
+    path.extras.update(scores=_Prefixes(scores, found.size), intercept=intercept)
+    return path
 
 
 def _jointly(
@@ -95,9 +98,11 @@ class _Prefixes:
 
 
 @step
-def _subtract_fit(found: Estimates, row: Floats, out: Floats) -> None:
-    """Subtract from `out` (m, L) each estimate's prediction at one `row` of the working columns."""
+def _intercepts(found: Estimates, mean: Floats, shift: Floats, scale: Floats, out: Floats) -> None:
+    """Set `out` (m, L) to each target's mean, less the estimate's prediction at the mean row."""
     for t in range(out.shape[0]):
         for level in range(out.shape[1]):
+            out[t, level] = mean[t]
             for k in range(found.size[t, level]):
-                out[t, level] -= found.coef[t, level, k] * row[found.column[t, 0, k]]
+                j = found.column[t, 0, k]
+                out[t, level] -= found.coef[t, level, k] * (shift[j] * scale[j])

@@ -127,13 +127,13 @@ class GrowingFit:
         _update_by_rows(state, which, gram, A.norms, self._rounding, self._inverse, k)
 
     def _refit(self, t: int, size: int) -> None:
+        from sparsesweep.solvers.fitting import Support  # SciPy's LAPACK is slow to import
+
         state, one = self._state, self.problem[t]
         support = state.support[t, :size]
-        x = one.zeros()
-        x[:, support] = state.coef[t, :, :size]
-        x, self.outcome[t] = one.fit(support, start=x)
-        state.coef[t, :, :size] = coef = x[:, support]
-        z = coef @ one.A.columns(support) if one.A.is_dense else one.A.forward(x)
+        columns = Support(one, support)
+        coef, self.outcome[t] = columns.fit(state.coef[t, :, :size])
+        state.coef[t, :, :size], z = coef, columns.prediction(coef)
         state.sizes[t] = self._free.sizes(one.descent(z))
         if one.loss is SQUARED:
             terms = squares(coef * one.A.norms[support]) ** 0.5

@@ -130,10 +130,11 @@ def pursue_dense(
     atoms = Dictionary.of(batch.matrix, batch.problems // snapshots * int(levels[-1]))
     weight = None if ols else atoms.diag if normalize else 1 / atoms.scale
     selection = select(atoms, include, exclude, weight=weight)
-    stop = np.ascontiguousarray(stop_loss(batch, residual_norm)[::snapshots])
-    return greedy_path(batch, levels, atoms, selection, stop, until, importance=np.ones(snapshots))[
-        0
-    ]
+    stop = stop_loss(batch, residual_norm)
+    if snapshots == 1:
+        return greedy_path(batch, levels, atoms, selection, stop, until)[0]
+    stop, equal = stop[::snapshots].copy(), np.ones(snapshots)
+    return greedy_path(batch, levels, atoms, selection, stop, until, importance=equal)[0]
 
 
 omp.fast_path(pursue_dense, snapshots=True)
