@@ -63,9 +63,7 @@ class Support:
     def forward(self, coef: Numbers) -> Numbers:
         if self.rows is not None:
             return coef @ self.rows
-        x = np.zeros((*coef.shape[:-1], self.A.shape[1]), coef.dtype)
-        x[..., self.support] = coef * self.unit
-        return self.A.forward(x)
+        return self.A.combine(self.support, coef * self.unit)
 
     def adjoint(self, r: Numbers) -> Numbers:
         return self.A.adjoint(r)[self.support] * self.unit
@@ -134,25 +132,31 @@ def _newton(loss: Loss, columns: Support, y: Floats, x: Floats) -> tuple[Floats,
     at_zero, value = loss.total(np.zeros(z.shape), y), loss.total(z, y)
     if not value <= at_zero:
         x, z, value = np.zeros(x.shape), np.zeros(z.shape), at_zero
-    # Where the loss is straight, as Huber's is far out, a little curvature bounds the step.
-    floor = 1e-6 / (np.abs(y).max() or 1.0)
+    size = np.abs(y).max() or 1.0
     for _ in range(NEWTON_STEPS):
         slope = loss.derivative(z, y)
-        weight = np.sqrt(np.maximum(loss.curvature(z, y), floor * np.abs(slope)) + 1e-300)
-        best, outcome = columns.least_squares(weight * z - slope / weight, weight[0], x)
-        move = columns.forward(best) - z
+        # Where the loss is straight, as Huber's is far out, a little curvature bounds the step.
+        weight = np.sqrt(np.maximum(loss.curvature(z, y), 1e-6 / size * np.abs(slope)) + 1e-300)
+        if columns.nonnegative:
+            best, outcome = columns.least_squares(weight * z - slope / weight, weight[0], x)
+            change = best - x
+        else:  # for the step, so that a column whose rows have no weight keeps its coefficient
+            change, outcome = columns.least_squares(-slope / weight, weight[0], 0 * x)
+        move, rounding = columns.forward(change), 4 * EPS * abs(value)
         promise = -np.vdot(slope, move)
-        if promise <= NEWTON_GAIN * (at_zero - value) + EPS * abs(value):
+        if spent := promise <= NEWTON_GAIN * (at_zero - value) + rounding:
             # Near a minimum the steps shrink with the gain. If they do not, there may be none.
-            if np.abs(move).max() <= 1e-4 * min(np.abs(z).max(), 10):
-                return best, outcome
-            return x, Outcome.SEPARABLE if _falls(loss, z, move, y) else outcome
+            reach = np.abs(z).max() + 1e-8 * size
+            if np.abs(move).max() <= 1e-4 * min(reach, 10) + 1e-12 * reach:
+                return x + change, outcome
+            if _falls(loss, z, move, y):
+                return x, Outcome.SEPARABLE
         step = 1.0
-        while not (lower := loss.total(z + move, y)) <= value - 0.25 * step * promise:
-            if step < EPS:
+        while not (lower := loss.total(z + move, y)) <= value - 0.25 * step * promise + rounding:
+            if spent or step < EPS:
                 return x, outcome  # rounding hides any further gain
             step, move = step / 2, move / 2
-        x, z, value = x + step * (best - x), z + move, lower
+        x, z, value = x + step * change, z + move, lower
     return x, Outcome.MAX_ITER
 
 
@@ -160,4 +164,4 @@ def _falls(loss: Loss, z: Floats, move: Floats, y: Floats) -> bool:
     """Whether the loss is still falling far along `move`, in the rows that it moves."""
     moved = np.abs(move) > max(1e-3 * np.abs(move).max(), 1e-2 * min(np.abs(y).max(), 1))
     with np.errstate(over="ignore"):
-        return bool((loss.derivative(z + 4 * move, y)[moved] * move[moved]).sum() < 0)
+        return bool((loss.derivative(z + 10 * move, y)[moved] * move[moved]).sum() < 0)

@@ -76,7 +76,8 @@ class Problem:
 
     def descent(self, z: Numbers) -> Numbers:
         """Minus the loss's gradient in x, where z = Ax. For the squared loss it is Aᴴ(y − z)."""
-        return self.A.adjoint(-self.loss.derivative(z, self.y))
+        residual = self.y - z if self.loss is SQUARED else -self.loss.derivative(z, self.y)
+        return self.A.adjoint(residual)
 
     def fit(self, support: Ints, start: Numbers | None = None) -> tuple[Numbers, int]:
         """One problem's feasible x of least loss on the columns `support`, and an `Outcome`.
@@ -155,6 +156,9 @@ def _solved(
     solver: "Solver[Any]", problem: Problem, levels: Ints, options: Mapping[str, Any]
 ) -> Iterator[tuple[slice, int, Estimate]]:
     """Each piece of the problems, the place of each level, and the judged estimate there."""
+    # Once glibc has freed a block this large, it stops handing each iteration's temporaries back
+    # to the system. Faulting them in again would take as long as the transforms do.
+    np.empty(2**21)
     size = PIECE_ENTRIES // (problem.y.shape[1] * max(problem.A.shape))
     if solver.needs_level:
         size = min(size, FACTOR_ENTRIES // (1 + min(levels[-1], problem.A.shape[0])) ** 2)

@@ -220,7 +220,13 @@ def _test_adjoint(A: Any, name: str) -> None:
     single = any(np.dtype(part.dtype).char in "fF" for part in (A, image, back))
     left, right = np.vdot(r, image), np.vdot(back, x)
     size = scipy.linalg.norm(image) + scipy.linalg.norm(back)
-    if abs(left - right) > (SINGLE_ADJOINT_ERROR if single else ADJOINT_ERROR) * size:
+    allowed = (SINGLE_ADJOINT_ERROR if single else ADJOINT_ERROR) * size
+    if abs(left - right) > allowed >= abs(left.real - right.real):
+        raise InputError(
+            f"{name} is linear only over the real numbers, as a real FFT is, so it has no complex "
+            "adjoint. Stack the real and imaginary parts of its output, and of y"
+        )
+    if abs(left - right) > allowed:
         raise InputError(
             f"{name} has a wrong adjoint: for random x and r, ⟨r, Ax⟩ is {left:.8g} but ⟨Aᴴr, x⟩ "
             f"is {right:.8g}. Its rmatvec must be the conjugate transpose of its matvec"
@@ -345,6 +351,12 @@ class Operator:
     def forward(self, x: Numbers) -> Numbers:
         """Ax."""
         return _times(self.given, x * self.scale)
+
+    def combine(self, support: Ints, coef: Numbers) -> Numbers:
+        """Ax for the x that is `coef` on the columns `support`, and 0 elsewhere."""
+        x = np.zeros((*coef.shape[:-1], self.shape[1]), coef.dtype)
+        x[..., support] = coef * self.scale[support]
+        return _times(self.given, x)
 
     def adjoint(self, r: Numbers) -> Numbers:
         """Aᴴr."""

@@ -132,7 +132,9 @@ class GrowingFit:
         state, one = self._state, self.problem[t]
         support = state.support[t, :size]
         columns = Support(one, support)
-        coef, self.outcome[t] = columns.fit(state.coef[t, :, :size])
+        coef, outcome = columns.fit(state.coef[t, :, :size])
+        if self.outcome[t] != Outcome.SEPARABLE:  # more columns cannot undo that
+            self.outcome[t] = outcome
         state.coef[t, :, :size], z = coef, columns.prediction(coef)
         state.sizes[t] = self._free.sizes(one.descent(z))
         if one.loss is SQUARED:

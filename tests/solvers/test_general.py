@@ -196,6 +196,27 @@ def test_a_loss_with_straight_parts_ignores_outliers():
     assert_allclose(HUBER.derivative(A @ fit.coef, y) @ A[:, [3, 9]], 0, atol=1e-7)
 
 
+@pytest.mark.parametrize("size", [1e-8, 1, 1e8])
+def test_a_loss_is_minimised_at_any_scale_of_y(size):
+    log_cosh = Loss(lambda z, y: np.logaddexp(z - y, y - z), lambda z, y: np.tanh(z - y))
+    A, _ = problem()
+    fit = oracle(A, A[:, [3, 9]] @ [size, -size], support=[3, 9], loss=log_cosh)
+    assert_allclose(fit.coef[[3, 9]], [size, -size])
+    assert fit.outcome == "converged"
+
+
+def test_the_outcome_is_separable_just_when_a_linear_programme_says_so():
+    seen = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        A, y = draw(rng, 16, 8) * (rng.random((16, 8)) < 0.7), np.sign(draw(rng, 16))
+        margins = A * y[:, None]
+        best = scipy.optimize.linprog(-margins.sum(axis=0), -margins, np.zeros(16), bounds=(-1, 1))
+        seen.append("separable" if best.fun < -1e-6 else "converged")
+        assert oracle(A, y, support=range(8), loss="logistic").outcome == seen[-1]
+    assert 15 < seen.count("separable") < 45
+
+
 def test_separable_data_gives_a_finite_fit_that_says_so():
     A = draw(np.random.default_rng(0), 100, 20)
     y = np.sign(A[:, 4] - A[:, 7])
@@ -205,6 +226,10 @@ def test_separable_data_gives_a_finite_fit_that_says_so():
     assert_array_equal(np.sign(A @ fits[2].coef), y)
     A[:, 0] = (y > 0) & (np.arange(100) < 10)  # it settles a few rows, and leaves the others
     assert oracle(A, y, support=[0, 4], loss="logistic").outcome == "separable"
+    noisy = np.where(np.arange(100) < 10, y, np.sign(draw(np.random.default_rng(1), 100)))
+    fit = omp(A, noisy, 18, loss="logistic", include=[0])
+    assert (fit.outcome, len(fit.support)) == ("separable", 18)
+    assert_allclose((noisy * expit(-noisy * (A @ fit.coef))) @ A[:, fit.support], 0, atol=1e-8)
     balanced = oracle([[1.0], [1]], [1, -1], support=[0], loss="logistic")
     assert (balanced.outcome, balanced.coef.tolist()) == ("converged", [0])
 

@@ -71,6 +71,9 @@ def test_a_bare_operator_has_equal_column_norms():
     assert_allclose(column_norms(aslinearoperator(A)), 30 / 2**0.5, rtol=0.1)
 
 
+REAL_PART = LinearOperator((12, 12), np.real, np.real, dtype=complex)
+
+
 def bare(matrix, back, dtype=None):
     return LinearOperator(matrix.shape, lambda x: matrix @ x, back, dtype=dtype)
 
@@ -80,6 +83,7 @@ def bare(matrix, back, dtype=None):
     [
         (bare(COMPLEX, lambda r: r @ COMPLEX), {}, "wrong adjoint"),
         (bare(REAL, lambda r: 1.0001 * r @ REAL), {}, "wrong adjoint"),
+        (bare(COMPLEX, lambda r: r @ COMPLEX.conj()) @ REAL_PART, {}, "only over the real"),
         (bare(REAL, None), {}, "needs a matvec and an rmatvec"),
         (bare(REAL, lambda r: r), {}, "fit its shape"),
         (bare(COMPLEX, lambda r: r @ COMPLEX.conj(), float), {}, "dtype is real"),
