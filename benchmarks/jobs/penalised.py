@@ -27,13 +27,13 @@ PENALTIES = {
 }
 
 
-def problems(n, d, s_star, m):
+def problems(n, d, s_star, m, noise=0.1, signs=(-1, 1)):
     """Unit-norm Gaussian columns, and m noisy right-hand sides; both in Fortran order."""
     rng = np.random.default_rng(0)
     A = rng.standard_normal((d, n)).T
     A /= np.linalg.norm(A, axis=0)
-    X = rng.permuted(np.tile(np.arange(d) < s_star, (m, 1)), axis=1) * rng.choice([-1, 1], (m, d))
-    return A, (X @ A.T + 0.1 * rng.standard_normal((m, n))).T
+    X = rng.permuted(np.tile(np.arange(d) < s_star, (m, 1)), axis=1) * rng.choice(signs, (m, d))
+    return A, (X @ A.T + noise * rng.standard_normal((m, n))).T
 
 
 def same(fit, coef):

@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.common.arrays import EPS, WIDTH, Floats, Ints, padded
-from sparsesweep.solvers.linalg.columns import copy_column, correlate, gram_row, mix
+from sparsesweep.solvers.linalg.columns import (
+    Columns,
+    copy_column,
+    correlate,
+    gram_row,
+    mix,
+    row_count,
+)
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import (
     absolute,
@@ -117,7 +124,7 @@ class Tableau(NamedTuple):
     pivot_row: Floats  #: how each value changes with the column that is entering or leaving
     ahead: Ints  #: (AHEAD,) columns whose pivot rows are kept up to date, or -1
     ahead_rows: Floats
-    ahead_weights: Floats  #: (rows, AHEAD) scratch
+    ahead_weights: Floats  #: (AHEAD, rows or n) scratch
     weights: Floats  #: (rows,) scratch
     spare: Floats  #: (d,) scratch
     residual: Floats  #: (n,) scratch
@@ -134,7 +141,7 @@ def _blank_tableau(room: int, n: int, d: int) -> Tableau:
         pivot_row=pivot_row,
         ahead=np.zeros(AHEAD, np.int64),
         ahead_rows=zero_rows(AHEAD, d),
-        ahead_weights=np.zeros((room, AHEAD)),
+        ahead_weights=zero_rows(AHEAD, max(room, n + WIDTH)),
         weights=np.zeros(room),
         spare=spare,
         residual=np.empty(n),
@@ -180,7 +187,7 @@ def _follow(
             if j >= 0:
                 _find_pivot_row(problems, tableau, k, j, not careful)
             if entering:
-                pivot, squares = tableau.pivot_row[j], _coefficient_squares(tableau)
+                pivot, squares = tableau.pivot_row[j], _coefficient_squares(tableau, k)
                 if careful or squares > MAX_GROWTH * pivot:
                     copy_column(problems.columns, j, int(np.intp(0)), problems.vector)
                     _refine(problems, tableau, k, tableau.pivot_row)
@@ -277,14 +284,14 @@ def _next_break(
     index wins a tie, which is Murty's rule: it settles any number of tied columns without cycling.
     """
     nothing = top = splat(0.0)
-    below = splat(-np.inf if nonnegative else -noise)
+    mirror = splat(0.0 if nonnegative else -1.0)
     for j in range(0, len(segment.base), WIDTH):
         base, slope, bound = load(segment.base, j), load(segment.slope, j), load(segment.bound, j)
-        size = absolute(base)
+        size = maximum(base, mirror * base)
         closing = bound + where_at_least(base, nothing, nothing - slope, slope)
         at = size / maximum(closing, size * splat(1 / lam))
         leaves = where_at_least(load(segment.sign, j) * base, splat(zero), at, nothing)
-        enters = where_at_least(base, splat(noise), at, where_at_least(below, base, at, nothing))
+        enters = where_at_least(size, splat(noise), at, nothing)
         at = where_at_least(nothing, bound, leaves, enters)
         store(segment.breaks, j, at)
         top = maximum(at, top)
@@ -310,14 +317,17 @@ def _support_size(tableau: Tableau, k: int, lam: float, zero: float) -> int:
 @inlined
 def _point_at(tableau: Tableau, k: int, lam: float, zero: float) -> Point:
     """The segment's end. It holds no column that `_support_size` leaves out of its middle."""
-    segment, point, size = tableau.segment, tableau.point, 0
-    for j in tableau.active[:k]:
-        coef = -(segment.base[j] + lam * segment.slope[j])
-        point.column[size], point.coef[size], tableau.refit[size] = j, coef, -segment.base[j]
-        size += abs(coef) > 2 * zero + 16 * EPS * abs(segment.base[j])
-    if lam and 0 < size < k:
+    segment, point, size = tableau.segment, tableau.point, np.uintp(0)
+    for i in range(k):
+        j = np.uintp(tableau.active[i])
+        base = segment.base[j]
+        coef = -(base + lam * segment.slope[j])
+        point.column[size], point.coef[size], tableau.refit[size] = j, coef, -base
+        if abs(coef) > 2 * zero + 16 * EPS * abs(base):
+            size += np.uintp(1)
+    if lam and 0 < np.intp(size) < k:
         tableau.refit[0] = np.nan
-    return Point(point.column, point.coef, size, lam)
+    return Point(point.column, point.coef, int(np.intp(size)), lam)
 
 
 @inlined
@@ -327,7 +337,8 @@ def _find_pivot_row(problems: Problems, tableau: Tableau, k: int, j: int, look_a
     For an inactive column, that is the tableau's row for its part orthogonal to the basis.
     """
     out, rows, ahead = tableau.pivot_row, tableau.rows, tableau.ahead
-    if look_ahead and k * len(out) > LARGE and len(problems.columns.gram):
+    entries = k * len(out) + (0 if len(problems.columns.gram) else problems.columns.data.size)
+    if look_ahead and entries > LARGE:
         slot = 0
         while slot < AHEAD and ahead[slot] != j:
             slot += 1
@@ -335,20 +346,22 @@ def _find_pivot_row(problems: Problems, tableau: Tableau, k: int, j: int, look_a
             _look_ahead(problems, tableau, k, j)
         scale(1.0, tableau.ahead_rows[slot % AHEAD], out)
         return
-    _unswept_row(problems, tableau, k, j, out)
+    if not tableau.segment.sign[j]:
+        gram_row(problems.columns, j, problems.vector, out)
+    _unswept(tableau, k, j, out)
     for i in range(k):
         tableau.weights[i] = rows[i, j]
     add_rows(-1.0, tableau.weights[:k], rows, None, out)
 
 
 @inlined
-def _unswept_row(problems: Problems, tableau: Tableau, k: int, j: int, out: Floats) -> None:
+def _unswept(tableau: Tableau, k: int, j: int, row: Floats) -> None:
+    """Keep of column j's Gram `row` only the entries between inactive columns."""
     if tableau.segment.sign[j]:
-        clear(out)
+        clear(row)
     else:
-        gram_row(problems.columns, j, problems.vector, out)
-        for i in tableau.active[:k]:
-            out[i] = 0.0
+        for i in range(k):
+            row[np.uintp(tableau.active[i])] = 0.0
 
 
 @part
@@ -364,34 +377,78 @@ def _look_ahead(problems: Problems, tableau: Tableau, k: int, first: int) -> Non
                 while slot and breaks[j] > breaks[ahead[slot]]:
                     ahead[min(slot + 1, AHEAD - 1)], ahead[slot] = ahead[slot], j
                     slot -= 1
+    if len(problems.columns.gram) or len(problems.vector) < WIDTH:
+        for slot in range(AHEAD):
+            gram_row(problems.columns, ahead[slot], problems.vector, out[slot])
+    else:
+        _four_gram_rows(problems.columns, ahead, weights, out)
     for slot in range(AHEAD):
-        j = ahead[slot]
-        _unswept_row(problems, tableau, k, j, out[slot])
+        _unswept(tableau, k, ahead[slot], out[slot])
         for i in range(k):
-            weights[i, slot] = -rows[i, j]
-    stride = rows.shape[1]
-    for top in range(0, k, 8):  # few enough rows for the processor to prefetch them all
-        for at in range(0, len(tableau.pivot_row), WIDTH):
-            a, b = load(out, at), load(out, stride + at)
-            c, d = load(out, 2 * stride + at), load(out, 3 * stride + at)
-            for i in range(np.uintp(top), np.uintp(min(top + 8, k))):
+            weights[slot, i] = -rows[i, ahead[slot]]
+    _add_rows_to_four(weights, rows[:k], len(tableau.pivot_row), out)
+
+
+@part
+def _add_rows_to_four(weights: Floats, rows: Floats, length: int, out: Floats) -> None:
+    """``out[:, :length] += weights @ rows``, for four rows of `out` and whole lanes."""
+    (count, stride), apart = rows.shape, out.shape[1]
+    for top in range(0, count, 8):  # few enough rows for the processor to prefetch them all
+        for at in range(0, length, WIDTH):
+            a, b = load(out, at), load(out, apart + at)
+            c, d = load(out, 2 * apart + at), load(out, 3 * apart + at)
+            for i in range(np.uintp(top), np.uintp(min(top + 8, count))):
                 row = load(rows, np.intp(i) * stride + at)
-                a, b = fma(splat(weights[i, 0]), row, a), fma(splat(weights[i, 1]), row, b)
-                c, d = fma(splat(weights[i, 2]), row, c), fma(splat(weights[i, 3]), row, d)
+                a, b = fma(splat(weights[0, i]), row, a), fma(splat(weights[1, i]), row, b)
+                c, d = fma(splat(weights[2, i]), row, c), fma(splat(weights[3, i]), row, d)
             store(out, at, a)
-            store(out, stride + at, b)
-            store(out, 2 * stride + at, c)
-            store(out, 3 * stride + at, d)
+            store(out, apart + at, b)
+            store(out, 2 * apart + at, c)
+            store(out, 3 * apart + at, d)
 
 
 @inlined
-def _coefficient_squares(tableau: Tableau) -> float:
+def _four_gram_rows(columns: Columns, index: Ints, scratch: Floats, out: Floats) -> None:
+    """Four rows of the Gram matrix from one pass over A. BLAS would first copy A."""
+    data, n, d = columns.data, row_count(columns), len(columns.scale)
+    for slot in range(AHEAD):
+        copy_column(columns, index[slot], int(np.intp(0)), scratch[slot, :n])
+        clear(out[slot])
+    if columns.transposed:
+        # A column's last lanes overlap those before, so they meet a copy with the overlap zeroed.
+        apart, whole = scratch.shape[1], n & -WIDTH
+        for slot in range(AHEAD):
+            for i in range(WIDTH - 1, -1, -1):
+                place = n - WIDTH + i
+                scratch[slot, whole + i] = scratch[slot, place] if place >= whole else 0.0
+        for j in range(d):
+            a = b = c = e = splat(0.0)
+            for i in range(0, n, WIDTH):
+                column = load(data, j * n + min(i, n - WIDTH))
+                a, b = fma(load(scratch, i), column, a), fma(load(scratch, apart + i), column, b)
+                c = fma(load(scratch, 2 * apart + i), column, c)
+                e = fma(load(scratch, 3 * apart + i), column, e)
+            out[0, j], out[1, j], out[2, j], out[3, j] = total(a), total(b), total(c), total(e)
+    else:
+        _add_rows_to_four(scratch, data, d & -WIDTH, out)
+        for slot in range(AHEAD):
+            for j in range(d & -WIDTH, d):
+                for i in range(n):
+                    out[slot, j] += scratch[slot, i] * data[i, j]
+    for slot in range(AHEAD):
+        row = out[slot]
+        for j in range(d):
+            row[j] *= columns.scale[j]
+        row[index[slot]] = columns.diag[index[slot]]
+
+
+@inlined
+def _coefficient_squares(tableau: Tableau, k: int) -> float:
     """The squared norm of the coefficients of the entering column's orthogonal part."""
-    squares = splat(0.0)
-    for at in range(0, len(tableau.pivot_row), WIDTH):
-        coef = load(tableau.pivot_row, at) * load(tableau.segment.sign, at)
-        squares = fma(coef, coef, squares)
-    return 1 + float(total(squares))
+    squares = 1.0
+    for i in range(k):
+        squares += tableau.pivot_row[np.uintp(tableau.active[i])] ** 2
+    return squares
 
 
 @inlined
@@ -399,8 +456,13 @@ def _pivot_segment(tableau: Tableau, j: int, weight: float, lam: float) -> None:
     """Turn to the segment on which column j has entered or left."""
     segment, row = tableau.segment, tableau.pivot_row
     # The path is continuous at λ, which fixes the slope's change from the base's.
-    axpy(segment.base[j] / (row[j] * lam), row, segment.slope, segment.slope)
-    _sweep(segment.base, row, j)
+    value = segment.base[j]
+    to_base, to_slope = splat(-value / row[j]), splat(value / (row[j] * lam))
+    for at in range(0, len(row), WIDTH):
+        change = load(row, at)
+        store(segment.base, at, fma(to_base, change, load(segment.base, at)))
+        store(segment.slope, at, fma(to_slope, change, load(segment.slope, at)))
+    segment.base[j] = -value / abs(row[j])
     segment.slope[j] = segment.sign[j] * weight - segment.base[j] / lam
     if segment.sign[j]:
         segment.sign[j], segment.bound[j] = 0.0, weight

@@ -49,6 +49,11 @@ class Goal(NamedTuple):
     tol: float
     max_iter: int
 
+    @property
+    def residue(self) -> float:
+        """What the iteration leaves behind is under this share of the largest group."""
+        return min(1e3 * self.tol, RESIDUE)
+
 
 def _dot(a: Numbers, b: Numbers) -> float:
     """The inner product of a and b as real vectors."""
@@ -64,6 +69,11 @@ def top_penalty(problem: Problem) -> float:
     return float(np.sqrt(problem.structure.sizes(problem.A.adjoint(problem.y)).max()))
 
 
+def zero_estimate(problem: Problem, goal: Goal, penalty: float) -> Estimate:
+    """x = 0, as the solution at this λ."""
+    return Estimate(problem.zeros(), extras={"penalty": penalty}, residue=goal.residue)
+
+
 def minimise(problem: Problem, goal: Goal) -> Estimate:
     """One problem's solution. Its `iterations` are products with A and Aᴴ."""
     size, top = _norm(problem.y), top_penalty(problem)
@@ -71,11 +81,10 @@ def minimise(problem: Problem, goal: Goal) -> Estimate:
     goal = goal._replace(residual_norm=max(room, 0.0) ** 0.5)
     if np.dtype(problem.A.given.dtype).char in "fF":
         goal = goal._replace(tol=max(goal.tol, SINGLE_TOLERANCE))
-    if room >= size**2 or top <= goal.penalty:
-        found = Estimate(problem.zeros(), extras={"penalty": max(top, goal.penalty)})
-        met = room >= size**2
+    if room >= size**2 or (goal.penalty and top <= goal.penalty):
+        found, met = zero_estimate(problem, goal, max(top, goal.penalty)), True
     elif top <= 16 * EPS * size * problem.A.norms.max():  # y is orthogonal to every column
-        found, met = Estimate(problem.zeros(), extras={"penalty": goal.penalty}), False
+        found, met = zero_estimate(problem, goal, goal.penalty), False
     else:
         found, met = _solve(Lagrangian(problem, goal, top)), room >= 0
     if found.outcome == Outcome.CONVERGED and not (met or goal.penalty):
@@ -105,12 +114,19 @@ def _solve(state: "Lagrangian") -> Estimate:
                 found = minimise(exact, goal._replace(residual_norm=0.0))
                 outcome = found.outcome or Outcome.EXHAUSTED
                 return replace(found, iterations=found.iterations + state.products, outcome=outcome)
-    x = problem.zeros()
+    return _estimate(state, trial)
+
+
+def _estimate(state: "Lagrangian", trial: "Trial") -> Estimate:
+    """Groups of residue are no part of the support, and are set to 0 if the fit still holds."""
+    problem, x = state.problem, state.problem.zeros()
+    residue = state.goal.residue
     sizes = problem.structure.sizes(trial.x * state.norms[trial.index])
-    kept = sizes > min(1e3 * goal.tol, RESIDUE) ** 2 * sizes.max(initial=0)
-    x[:, trial.index] = np.where(np.repeat(kept, problem.structure.block), trial.x, 0)
+    small = trial.x * np.repeat(sizes < residue**2 * sizes.max(initial=0), problem.structure.block)
+    harmless = small.any() and _norm(_image(problem, trial.index, small)) <= 30 * trial.slack
+    x[:, trial.index] = trial.x - small if harmless else trial.x
     outcome = Outcome.CONVERGED if trial.optimal else Outcome.MAX_ITER
-    return Estimate(x, state.products, outcome, {"penalty": trial.penalty}, residue=0.0)
+    return Estimate(x, state.products, outcome, {"penalty": trial.penalty}, residue=residue)
 
 
 class Trial(NamedTuple):
@@ -192,7 +208,7 @@ class Lagrangian:
         # On ill-conditioned columns free moves overshoot, and Aᴴu ends far outside its bound.
         self.free_rounds = self.free_rounds - 1 if trial.dual_error < 10 else 0
         if self.free_rounds > 0:
-            grow = 2.0 if steps <= 2 or self.factorise else 0.55
+            grow = 2.0 if steps <= 1 or self.factorise else 0.55
             shift = min(max(0.3 * balance, 1 / 8), 8)
         elif steps <= 8 or self.factorise:
             grow, shift = 2.0, min(max(balance, 1 / 1.5), 1.5)

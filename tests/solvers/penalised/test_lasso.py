@@ -69,9 +69,11 @@ def test_optimal_on_near_copies_and_ill_conditioned_columns():
                 assert_optimal(A, y, fit, tol=1e-7)
 
 
-def test_optimal_on_a_tableau_large_enough_to_look_ahead():
-    A, y, _ = correlated(0, 90, 700, 30)
-    for fit in lasso.path(A, y, range(91)):
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("n", "d"), [(90, 500), (90, 701), (64, 704), (5, 3000)])
+def test_optimal_on_a_tableau_large_enough_to_look_ahead(n, d, order):
+    A, y, _ = correlated(0, n, d, 30)
+    for fit in lasso.path(np.asarray(A, order=order), y, range(n + 1)):
         assert_optimal(A, y, fit)
 
 
