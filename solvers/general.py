@@ -76,19 +76,18 @@ class Problem:
 
     def descent(self, z: Numbers) -> Numbers:
         """Minus the loss's gradient in x, where z = Ax. For the squared loss it is Aᴴ(y − z)."""
-        return self.A.adjoint(-self.loss.derivative(z, self.y))
+        residual = self.y - z if self.loss is SQUARED else -self.loss.derivative(z, self.y)
+        return self.A.adjoint(residual)
 
     def fit(self, support: Ints, start: Numbers | None = None) -> tuple[Numbers, int]:
         """One problem's feasible x of least loss on the columns `support`, and an `Outcome`.
 
         An x to `start` from speeds up the search, where that is iterative.
         """
-        from sparsesweep.solvers.fitting import fit_support
+        from sparsesweep.solvers.fitting import Support
 
-        x = self.zeros()
-        x[:, support], outcome = fit_support(
-            self, support, None if start is None else start[:, support]
-        )
+        x, near = self.zeros(), None if start is None else start[:, support]
+        x[:, support], outcome = Support(self, support).fit(near)
         return x, outcome
 
 
@@ -157,6 +156,9 @@ def _solved(
     solver: "Solver[Any]", problem: Problem, levels: Ints, options: Mapping[str, Any]
 ) -> Iterator[tuple[slice, int, Estimate]]:
     """Each piece of the problems, the place of each level, and the judged estimate there."""
+    # Once glibc has freed a block this large, it stops handing each iteration's temporaries back
+    # to the system. Faulting them in again would take as long as the transforms do.
+    np.empty(2**21)
     size = PIECE_ENTRIES // (problem.y.shape[1] * max(problem.A.shape))
     if solver.needs_level:
         size = min(size, FACTOR_ENTRIES // (1 + min(levels[-1], problem.A.shape[0])) ** 2)
@@ -182,11 +184,13 @@ def general_fits(
         for name, items in _fields(problem[part], found).items():
             fields[level].setdefault(name, []).extend(items)
     fits = []
-    for x, items in zip(coef, fields, strict=True):
-        if y.ndim == 1 + joint:
-            own = {name: values[0] for name, values in items.items()}
-        else:
-            own = items | {k: np.array(items[k]) for k in ("iterations", "penalty") if k in items}
+    for x, lists in zip(coef, fields, strict=True):
+        own: dict[str, Any] = dict(lists)
+        for name, items in lists.items():
+            if y.ndim == 1 + joint:
+                own[name] = items[0]
+            elif name in ("iterations", "penalty"):
+                own[name] = np.array(items)
         fits.append(Fit(x.T.reshape(-1, *y.shape[1:]), **own))
     return fits
 
