@@ -243,6 +243,9 @@ def column_norms(A: Any) -> Floats:
     with np.errstate(all="ignore"):
         if sparse:
             norms: Floats = scipy.sparse.linalg.norm(A, axis=0)
+        elif _is_complex(A) and A.flags.c_contiguous:  # side by side, the parts take one pass
+            halves = np.einsum("ij,ij->j", A.view(np.float64), A.view(np.float64))
+            norms = np.sqrt(halves[::2] + halves[1::2])
         else:
             parts = (A.real, A.imag) if _is_complex(A) else (A,)
             norms = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for part in parts))

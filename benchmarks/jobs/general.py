@@ -18,7 +18,7 @@ from sparsesweep.solvers import Fit, PartialDCT, ols, omp
 
 def rows() -> Iterator[Row]:
     with one_core():
-        yield _complex(128, 512, 20, 1000)
+        yield from _complex(128, 512, 20, 1000)
         yield from _snapshots(128, 512, 20, 8, 300)
         yield _logistic(500, 1000, 10, [10])
         yield _logistic(500, 1000, 10, list(range(1, 31)))
@@ -70,22 +70,20 @@ def _batched_omp(A: Numbers, Y: Numbers, s: int, size: int = 16) -> Numbers:
     return X.T
 
 
-def _complex(n: int, d: int, s: int, m: int) -> Row:
+def _complex(n: int, d: int, s: int, m: int) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     A, x, noise = (rng.standard_normal((*size, 2)) @ [1, 1j] for size in [(n, d), (d, m), (n, m)])
     A = _unit_columns(A)
     y = A @ (x * _masks(rng, d, s, m)) + 0.05 * noise
-    return race(
-        f"complex `omp`, {n}×{d}, s = {s}, {m} right-hand sides",
-        lambda: omp(A, y, s),
-        {
-            "NumPy loop on AᴴA": lambda: _numpy_omp(A, y, s),
-            "NumPy, batched on AᴴA": lambda: _batched_omp(A, y, s),
-        },
-        target=3,
-        agree=lambda fit, theirs: assert_allclose(fit.coef, theirs, atol=1e-8),
-        problems=m,
-    )
+    for name, peer in ("NumPy loop on AᴴA", _numpy_omp), ("NumPy, batched on AᴴA", _batched_omp):
+        yield race(
+            f"complex `omp`, {n}×{d}, s = {s}, {m} right-hand sides",
+            lambda: omp(A, y, s),
+            {name: partial(peer, A, y, s)},
+            target=3,
+            agree=lambda fit, theirs: assert_allclose(fit.coef, theirs, atol=1e-8),
+            problems=m,
+        )
 
 
 def _snapshots(n: int, d: int, s: int, snapshots: int, m: int) -> Iterator[Row]:

@@ -110,10 +110,8 @@ class GrowingFit:
         state, A, gram = self._state, self.problem.A, self._gram
         if k == self._inverse.shape[1]:
             room = min(max(2 * k, 64), state.support.shape[1])
-            self._inverse, old = (
-                np.zeros((len(self.count), room, room), state.z.dtype),
-                self._inverse,
-            )
+            old = self._inverse
+            self._inverse = np.zeros((len(old), room, room), old.dtype)
             self._inverse[:, :k, :k] = old
         support = state.support[which, : k + 1]
         if gram is None:
@@ -122,7 +120,7 @@ class GrowingFit:
             images = A.normal(support, self._inverse[which, k, : k + 1])
             _descend_all(state, which, _apart(images))
             return
-        if gram.place is not state.support:
+        if gram.place is not state.support:  # only the picks' rows are kept
             _write_rows(gram.rows, gram.place[which, k], A.adjoint(A.columns(support[:, k])))
         _update_by_rows(state, which, gram, A.norms, self._rounding, self._inverse, k)
 
@@ -152,15 +150,12 @@ class GrowingFit:
         """The fits. A support is the picks, less zero columns and those that a sign rules out."""
         state, structure = self._state, self.problem.structure
         kept = np.arange(state.support.shape[1]) < self.count[:, None]
-        kept &= (
-            state.coef.any(axis=1)
-            if structure.nonnegative
-            else self.problem.A.norms[state.support] > 0
-        )
+        kept &= self.problem.A.norms[state.support] > 0
+        if structure.nonnegative:
+            kept &= state.coef.any(axis=1)
         supports = [support[mask] for support, mask in zip(state.support, kept, strict=True)]
-        return Estimate(
-            self.x(), self.count // structure.block, self.outcome.copy(), support=supports
-        )
+        picks = self.count // structure.block
+        return Estimate(self.x(), picks, self.outcome.copy(), support=supports)
 
 
 def _apart(values: Numbers) -> Floats:
