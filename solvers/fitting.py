@@ -19,7 +19,7 @@ GATHERED_COLUMNS, GATHERED_ENTRIES = 256, 2**20
 MAX_CONDITION = 100.0
 NEWTON_STEPS = 100
 #: Newton's method ends once a step promises under this share of the fall in the loss so far.
-NEWTON_GAIN = 1e-11
+NEWTON_GAIN = 1e-10
 _ROUTINES = {
     "f": (lapack.dposv, lapack.dpocon, lapack.dlange),
     "c": (lapack.zposv, lapack.zpocon, lapack.zlange),
@@ -51,8 +51,9 @@ class Support:
         if problem.loss is SQUARED:
             coef, outcome = self.least_squares(problem.y, None, coef)
         else:
-            for x, y in zip(coef[:, None], problem.y[:, None], strict=True):
-                x[:], ending = _newton(problem.loss, self, y, x)
+            for x, y in zip(coef, problem.y, strict=True):
+                with np.errstate(over="ignore"):  # a step may overshoot, and is then cut
+                    x[:], ending = _newton(problem.loss, self, y, x)
                 outcome = max(outcome, ending)
         return coef * self.unit, outcome
 
@@ -129,21 +130,24 @@ def _solve(B: Numbers, targets: Numbers) -> Numbers:
 def _newton(loss: Loss, columns: Support, y: Floats, x: Floats) -> tuple[Floats, int]:
     """Damped Newton steps, each a weighted least-squares fit, for one snapshot."""
     z = columns.forward(x)
-    at_zero, value = loss.total(np.zeros(z.shape), y), loss.total(z, y)
+    at_zero, value = (float(loss.value(at, y).sum()) for at in (np.zeros(z.shape), z))
     if not value <= at_zero:
         x, z, value = np.zeros(x.shape), np.zeros(z.shape), at_zero
-    size = np.abs(y).max() or 1.0
+    size, none = float(np.abs(y).max()) or 1.0, np.zeros((1, len(x)))
     for _ in range(NEWTON_STEPS):
         slope = loss.derivative(z, y)
         # Where the loss is straight, as Huber's is far out, a little curvature bounds the step.
         weight = np.sqrt(np.maximum(loss.curvature(z, y), 1e-6 / size * np.abs(slope)) + 1e-300)
         if columns.nonnegative:
-            best, outcome = columns.least_squares(weight * z - slope / weight, weight[0], x)
-            change = best - x
+            best, outcome = columns.least_squares(
+                (weight * z - slope / weight)[None], weight, x[None]
+            )
+            change = best[0] - x
         else:  # for the step, so that a column whose rows have no weight keeps its coefficient
-            change, outcome = columns.least_squares(-slope / weight, weight[0], 0 * x)
+            best, outcome = columns.least_squares((slope / weight)[None], weight, none)
+            change = -best[0]
         move, rounding = columns.forward(change), 4 * EPS * abs(value)
-        promise = -np.vdot(slope, move)
+        promise = -float(np.vdot(slope, move))
         if spent := promise <= NEWTON_GAIN * (at_zero - value) + rounding:
             # Near a minimum the steps shrink with the gain. If they do not, there may be none.
             reach = np.abs(z).max() + 1e-8 * size
@@ -151,8 +155,8 @@ def _newton(loss: Loss, columns: Support, y: Floats, x: Floats) -> tuple[Floats,
                 return x + change, outcome
             if _falls(loss, z, move, y):
                 return x, Outcome.SEPARABLE
-        step = 1.0
-        while not (lower := loss.total(z + move, y)) <= value - 0.25 * step * promise + rounding:
+        step, bar = 1.0, value + rounding
+        while not (lower := float(loss.value(z + move, y).sum())) <= bar - step * promise / 4:
             if spent or step < EPS:
                 return x, outcome  # rounding hides any further gain
             step, move = step / 2, move / 2
@@ -162,6 +166,7 @@ def _newton(loss: Loss, columns: Support, y: Floats, x: Floats) -> tuple[Floats,
 
 def _falls(loss: Loss, z: Floats, move: Floats, y: Floats) -> bool:
     """Whether the loss is still falling far along `move`, in the rows that it moves."""
-    moved = np.abs(move) > max(1e-3 * np.abs(move).max(), 1e-2 * min(np.abs(y).max(), 1))
-    with np.errstate(over="ignore"):
-        return bool((loss.derivative(z + 10 * move, y)[moved] * move[moved]).sum() < 0)
+    longest = np.abs(move).max()
+    moved = np.abs(move) > max(1e-3 * longest, 1e-2 * min(np.abs(y).max(), 1))
+    far = z + max(10, np.abs(z).max() / longest) * move
+    return bool(moved.any() and loss.derivative(far, y)[moved] @ move[moved] <= 0)

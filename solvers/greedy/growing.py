@@ -32,7 +32,7 @@ ROWS_A_TRANSFORM = 64
 #: A squared norm that subtraction has brought down by this factor is measured afresh.
 STALE = 1e-8
 #: A gradient that an iterative fit leaves is under this share of the first.
-NEWTON_RESIDUE, LSQR_RESIDUE = 1e-9, 1e-13
+NEWTON_RESIDUE, LSQR_RESIDUE = 1e-8, 1e-13
 #: Scores within this factor tie.
 TIE = 1 + 1e-12
 
