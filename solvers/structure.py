@@ -12,7 +12,7 @@ TIE = 1e-10
 
 def squares(values: Numbers) -> Floats:
     """The squared norm over the last two axes, which hold one problem's snapshots."""
-    flat = values.reshape(*values.shape[:-2], -1)
+    flat = values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])
     total: Floats = np.vecdot(flat, flat).real
     return total
 

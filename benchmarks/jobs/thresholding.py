@@ -1,15 +1,18 @@
 """The thresholding solvers on one core, beside batched NumPy and PyLops."""
 
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pylops
+from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 
-from benchmarks.harness import Row, race
+from benchmarks.harness import Row, race, seconds
 from benchmarks.peers import one_core
-from sparsesweep.solvers import iht
+from sparsesweep.solvers import PartialDCT, amp, iht, niht, operators
 from sparsesweep.solvers.api import find_solver
 from tests.plain_thresholding import decoy_design, random_design, sparse_signals
 
@@ -201,6 +204,93 @@ def to_convergence(name, job, A, Y, levels, target) -> Row:
     return race(job, ours, peers, target=target, agree=agree, problems=Y.shape[1], budget=1)
 
 
+def batched_amp(A, Y, multiplier):
+    """All problems at once. Rows drop out as they finish."""
+    y, X, row = Y.T, np.zeros((Y.shape[1], A.shape[1])), np.arange(Y.shape[1])
+    found, r = X.copy(), y
+    while len(row):
+        bound = multiplier * np.sqrt(np.vecdot(r, r) / len(A))[:, None]
+        new = X + r @ A
+        new -= new.clip(-bound, bound)
+        r = y - new @ A.T + r * (np.count_nonzero(new, axis=1)[:, None] / len(A))
+        X -= new
+        done, X = np.vecdot(X, X) <= 1e-16 * np.vecdot(new, new), new
+        if done.any():
+            found[row[done]] = X[done]
+            X, r, y, row = X[~done], r[~done], y[~done], row[~done]
+    return found.T
+
+
+def overhead(job, solve, owner, names) -> Row:
+    """The share of the time, in the quickest of some runs, that is outside these functions."""
+    spent, runs = [], []
+
+    def timed(function, *args, **options):
+        took, result = seconds(partial(function, *args, **options))
+        spent.append(took)
+        return result
+
+    with patch.multiple(owner, **{name: partial(timed, getattr(owner, name)) for name in names}):
+        for _ in range(6):
+            spent.clear()
+            runs.append((seconds(solve)[0], sum(spent)))
+    whole, inside = min(runs)
+    return Row(job, 100 * (1 - inside / whole), "%", 25)
+
+
+def dense_amp(n, d, s_star, m) -> Iterator[Row]:
+    """It need only be as fast as the peer if it is bound by BLAS, which the second row shows."""
+    rng = np.random.default_rng(0)
+    A = random_design(rng, n, d)
+    Y = A @ sparse_signals(rng, d, s_star, m)
+    job, ours = f"`amp` to convergence, {n}×{d}, s* = {s_star}", partial(amp, A, Y, multiplier=1.5)
+    peers = {"batched NumPy": partial(batched_amp, A, Y, 1.5)}
+    yield race(job, ours, peers, target=1, agree=same, problems=m, budget=1)
+    yield overhead(f"{job}: time outside BLAS", ours, operators, ["_times"])
+
+
+def partial_dct(n, d, s):
+    rng = np.random.default_rng(0)
+    A, x = PartialDCT(d, rng.permutation(d)[:n]), np.zeros(d)
+    x[rng.permutation(d)[:s]] = rng.choice([-1.0, 1.0], s) * rng.uniform(1, 2, s)
+    return A, A @ x, x
+
+
+def on_a_transform(n, d, s) -> Iterator[Row]:
+    """PyLops gets the same transform. Like `amp`, its SPGL1 is not told the sparsity."""
+    A, y, x = partial_dct(n, d, s)
+    theirs, sparsity, size = pylops.aslinearoperator(A), pylops.optimization.sparsity, norm(x)
+
+    def hard(step):
+        rule = {"threshkind": "hard-percentile", "perc": 100 * (s - 0.5) / (d - 1)}
+        return sparsity.ista(theirs, y, niter=500, alpha=step, tol=1e-8 * size, **rule)[0]
+
+    def spgl1():
+        return sparsity.spgl1(theirs, y, bp_tol=1e-8, opt_tol=1e-8)[0]
+
+    def agree(fit, coef):
+        assert max(norm(fit.coef - x), norm(coef - x)) < 1e-6 * size
+
+    # 1/n is the best of the steps from 1/λmax = 1/d up, and takes a fifth of that one's iterations.
+    for name, ours, peers in [
+        ("niht", partial(niht, A, y, s), {"PyLops IHT, best step": partial(hard, 1 / n)}),
+        ("amp", partial(amp, A, y), {"PyLops SPGL1": spgl1}),
+    ]:
+        job = f"`{name}`, partial DCT, {n}×{d}, s = {s}"
+        yield race(job, ours, peers, target=3, agree=agree, budget=1)
+        yield overhead(f"{job}: time outside the transforms", ours, A, ["times", "adjoint_times"])
+
+
+def memory(n, d, s) -> Iterator[Row]:
+    for name in "niht", "amp":
+        tracemalloc.start()
+        A, y, x = partial_dct(n, d, s)
+        assert_allclose(find_solver(name)(A, y, s).coef, x, atol=1e-5)
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        yield Row(f"`{name}`, partial DCT, {n}×{d}: its arrays at their peak", peak, "MB", 250)
+
+
 def rows() -> Iterator[Row]:
     with one_core():
         yield from equal_iterations("1000×100", *gaussian(1000, 100, 20, 256), 20, 50)
@@ -212,3 +302,6 @@ def rows() -> Iterator[Row]:
         wide = gaussian(256, 1024, 40, 64)
         for name in "iht", "accelerated_iht", "niht", "htp", "pht", "cosamp", "subspace_pursuit":
             yield to_convergence(name, "256×1024, s = 40", *wide, [40], 2)
+        yield from dense_amp(256, 1024, 40, 128)
+        yield from on_a_transform(16_384, 65_536, 1000)
+        yield from memory(2**18, 2**20, 16_000)

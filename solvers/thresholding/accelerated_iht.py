@@ -24,7 +24,7 @@ from sparsesweep.solvers.thresholding.options import (
     first_step,
     gradient_cost,
 )
-from sparsesweep.solvers.thresholding.points import Point, follow, origin, reached, thresholded
+from sparsesweep.solvers.thresholding.points import Point, follow, origin, spread, stepped
 from sparsesweep.solvers.thresholding.runs import (
     RUNNING,
     Runs,
@@ -58,20 +58,20 @@ def accelerated_iht(
     first = first_step(step, problem.A)
 
     def points(one: Problem, s: int) -> Iterator[Point]:
-        at, velocity, rate, t, beta = origin(one), one.zeros(), first, 1.0, 0.0
+        at, x, velocity, rate, t, beta = origin(one), one.zeros(), one.zeros(), first, 1.0, 0.0
         while True:
-            pushed, push = at.x + beta * velocity, beta * at.image  # z, and A(z − x)
-            gradient = one.descent(at.z + push)
+            gradient = one.descent(at.z + beta * at.image)
             while True:
-                new = reached(one, at, *thresholded(one, pushed, gradient, rate, s, at.support))
-                length = float(squares(from_z := new.x - pushed))
+                new = stepped(one, at, gradient + beta / rate * velocity, rate, s)
+                move = (next_x := spread(one, new.support, new.coef)) - x
+                length = float(squares(from_z := move - beta * velocity))
                 most = length + ROUNDING * (length + new.moved)
-                if not (step == "adaptive" and rate * squares(new.image - push) > most):
+                if not (step == "adaptive" and rate * squares(new.image - beta * at.image) > most):
                     break
                 rate /= 2
             # At the turn of an oscillation x stands still, though far from its limit; z does not.
             yield new._replace(moved=max(new.moved, length))
-            at, velocity = new, new.x - at.x
+            at, x, velocity = new, next_x, move
             if restart and np.vdot(from_z, velocity).real < 0:
                 t = 1.0
             next_t = (1 + np.sqrt(1 + 4 * t * t)) / 2

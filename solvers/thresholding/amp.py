@@ -11,8 +11,21 @@ from pydantic import Field
 from sparsesweep.common.arrays import Floats, Ints, Numbers
 from sparsesweep.solvers.api import general_solver
 from sparsesweep.solvers.general import Estimate, Problem
+from sparsesweep.solvers.linalg import jit
+from sparsesweep.solvers.linalg.lanes import (
+    WIDTH,
+    absolute,
+    fma,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where_at_least,
+)
 from sparsesweep.solvers.results import Outcome
-from sparsesweep.solvers.structure import Structure, squares
+from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.options import BLOWN_UP, Iterations, Tolerance
 
 #: The minimax multiplier falls to 0 at n = d, so from this n/d up it stays as it is.
@@ -45,8 +58,9 @@ def amp(
     An iteration costs a product with A and one with Aᴴ. Use it on large matrices with independent
     entries of mean 0, and on random rows of transforms. On correlated columns it diverges.
     """
-    A, structure, (n, d), m = problem.A, problem.structure, problem.A.shape, len(problem)
-    width = structure.block * (2 if np.iscomplexobj(problem.y) else 1)  # real numbers in a group
+    A, block, (n, d), m = problem.A, problem.structure.block, problem.A.shape, len(problem)
+    parts = 2 if np.iscomplexobj(problem.y) else 1
+    width = parts * block  # real numbers in a group
     if isinstance(multiplier, str):
         multiplier = _minimax(min(n / d, _TALLEST), width)
     # Without `normalize`, all columns are scaled alike, to a mean square norm of 1.
@@ -56,19 +70,16 @@ def amp(
     running, x, y, r = np.arange(m), problem.zeros(), problem.y, problem.y
     energy = noise = squares(y)
     for iteration in range(1, max_iter + 1):
-        threshold = multiplier * np.sqrt(noise * gain * structure.block / n)
-        noisy = A.adjoint(gain * r)
-        noisy += x
-        new = structure.shrunk(noisy, threshold)
-        residual = y - A.forward(new)
-        r = residual + r * (_divergence(structure, new, threshold, width) / n)[:, None, None]
-        x -= new
-        moved, x, noise = squares(x), new, squares(r)
+        threshold = multiplier * np.sqrt(noise * gain * block / n)
+        moved, size, slopes = _denoise(_reals(x), _reals(A.adjoint(gain * r)), threshold, width)
+        residual = y - A.forward(x)
+        r = residual + r * (slopes / (n * parts))[:, None, None]
+        noise = squares(r)
         if history:
             for t, loss in zip(running, squares(residual), strict=True):
                 losses[t].append(loss)
         blown_up = ~(noise <= BLOWN_UP * energy)
-        still = moved <= tol**2 * squares(x)
+        still = moved <= tol**2 * size
         if (ended := blown_up | still | (iteration == max_iter)).any():
             codes = np.select(
                 [blown_up, still], [Outcome.DIVERGED, Outcome.CONVERGED], Outcome.MAX_ITER
@@ -82,15 +93,39 @@ def amp(
     yield Estimate(found, iterations, outcome, extras)
 
 
-def _divergence(structure: Structure, x: Numbers, threshold: Floats, width: int) -> Floats:
-    """The sum of η's slopes, where it gave x. A complex entry counts the mean of its two."""
-    if width == 1:
-        return np.bitwise_count(np.packbits(x[:, 0] != 0, axis=1)).sum(axis=1, dtype=np.float64)
-    # The slope is 1 along a group that is kept, and the share of it that is kept across it.
-    norms = np.sqrt(structure.sizes(x))
-    across = (norms / (norms + threshold[:, None] + np.finfo(np.float64).tiny)).sum(axis=1)
-    slopes: Floats = np.count_nonzero(norms, axis=1) + (width - 1) * across
-    return slopes * (structure.block / width)
+def _reals(x: Numbers) -> Floats:
+    return np.asarray(x.view(np.float64).reshape(len(x), -1))
+
+
+@jit.kernel
+def _denoise(X: Floats, steps: Floats, thresholds: Floats, width: int) -> Floats:
+    """Set each row x to η(x + step), in one pass. Return ‖Δ‖², ‖x‖² and η's divergence for each."""
+    sums = np.zeros((3, len(X)))
+    for t in range(len(X)):
+        x, step, threshold = X[t], steps[t], thresholds[t]
+        zero = moved = size = slopes = splat(0.0)
+        in_lanes = len(x) // WIDTH * WIDTH if width == 1 else 0
+        for j in range(0, in_lanes, WIDTH):
+            noisy = load(x, j) + load(step, j)
+            new = noisy - minimum(maximum(noisy, splat(-threshold)), splat(threshold))
+            move = new - load(x, j)
+            moved, size = fma(move, move, moved), fma(new, new, size)
+            slopes = slopes + where_at_least(zero, absolute(new), zero, splat(1.0))
+            store(x, j, new)
+        all_moved, all_size, all_slopes = total(moved), total(size), total(slopes)
+        for first in range(in_lanes, len(x), width):
+            square = 0.0
+            for j in range(first, first + width):
+                square += (x[j] + step[j]) ** 2
+            share = 1 - threshold / np.sqrt(square) if square > threshold**2 else 0.0
+            for j in range(first, first + width):
+                entry = share * (x[j] + step[j])
+                all_moved, x[j] = all_moved + (entry - x[j]) ** 2, entry
+            all_size += share * share * square
+            # The slope is 1 along a group that is kept, and `share` across it.
+            all_slopes += (share > 0) + (width - 1) * share
+        sums[0, t], sums[1, t], sums[2, t] = all_moved, all_size, all_slopes
+    return sums
 
 
 @lru_cache

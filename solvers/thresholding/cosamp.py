@@ -15,6 +15,7 @@ from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
 from sparsesweep.solvers.thresholding.options import LINEAR, Iterations, Tolerance, refit_cost
 from sparsesweep.solvers.thresholding.points import (
     Point,
+    best_fit,
     follow,
     origin,
     reached,
@@ -54,9 +55,9 @@ def cosamp(
     def points(one: Problem, s: int) -> Iterator[Point]:
         at = origin(one)
         while True:
-            wide, outcome = one.fit(widened(one, at, 2 * s), at.x)
+            wide, outcome = best_fit(one, at, widened(one, at, 2 * s))
             support = one.structure.largest(wide, s)
-            at = reached(one, at, one.structure.restricted(wide, support), support)
+            at = reached(one, at, support, wide[:, support])
             yield at._replace(outcome=outcome)
 
     return follow(points, problem, levels, tol, max_iter, history, refits=True)

@@ -34,6 +34,7 @@ from sparsesweep.solvers.thresholding.points import (
     lowers,
     mean_curvature,
     origin,
+    thresholded,
 )
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit
 from sparsesweep.solvers.thresholding.runs import (
@@ -107,13 +108,13 @@ def _points(
         if isinstance(step, str):
             gradient /= mean_curvature(one, at)
         while True:
-            support = structure.largest(at.x + rate * gradient, s, at.support)
+            support = thresholded(one, at, gradient, rate, s)[0]
             if np.isin(support, at.support).all():
                 new = at._replace(moved=0.0)
                 break
             new = fitted(one, at, support)
             # A fit on more columns is no worse, and a move within `tol` ends the run anyway.
-            sure = np.isin(at.support, support).all() or new.moved <= tol**2 * squares(at.x)
+            sure = np.isin(at.support, support).all() or new.moved <= tol**2 * squares(at.coef)
             if step != "adaptive" or sure or lowers(one, at, new):
                 break
             rate /= 2

@@ -28,6 +28,7 @@ from sparsesweep.solvers.thresholding.points import (
     follow,
     origin,
     reached,
+    spread,
     stepped,
     thresholded,
 )
@@ -66,27 +67,26 @@ def niht(
     unit_step = first_step("adaptive", problem.A)
 
     def points(one: Problem, s: int) -> Iterator[Point]:
-        at, structure = origin(one), one.structure
+        at = origin(one)
         gradient = one.descent(at.z)
-        support = structure.largest(gradient, s)
-        free = structure.feasible(gradient[:, support]) != 0
+        support, coef = thresholded(one, at, gradient, 1.0, s)
+        at = at._replace(support=support, coef=0 * coef)
         while True:
-            inside = one.zeros()
-            inside[:, support] = along = unit_step * gradient[:, support] * free
-            image = one.A.forward(inside)
-            curvature = squares(image)
-            step = float(squares(along) / curvature) if curvature > 0 else unit_step
-            x, chosen = thresholded(one, at.x, gradient, step, s, support)
-            if np.array_equal(chosen, support) and np.array_equal(x[:, support] != 0, free):
+            along = unit_step * gradient.take(support, axis=1) * (free := coef != 0)
+            image = one.A.forward(spread(one, support, along))
+            length, curvature = float(squares(along)), float(squares(image))
+            step = length / curvature if curvature > 0 else unit_step
+            chosen, coef = thresholded(one, at, gradient, step, s)
+            if np.array_equal(chosen, support) and np.array_equal(coef != 0, free):
                 image *= (multiple := step / unit_step)  # of the move just measured
-                new = Point(x, at.z + image, support, image, float(multiple**2 * squares(along)))
+                new = Point(support, coef, at.z + image, image, multiple**2 * length)
             else:
-                new = reached(one, at, x, chosen)
+                new = reached(one, at, chosen, coef)
                 while step * squares(new.image) > (1 - _MARGIN) * new.moved:
                     step /= _SHRINK * (1 - _MARGIN)
                     new = stepped(one, at, gradient, step, s)
             yield (at := new)
-            gradient, support, free = one.descent(at.z), at.support, at.x[:, at.support] != 0
+            gradient, support, coef = one.descent(at.z), at.support, at.coef
 
     return follow(points, problem, levels, tol, max_iter, history)
 

@@ -36,7 +36,9 @@ def first_step(step: Step, A: "Matrix | Operator") -> float:
     longest = float(A.diag.max() if isinstance(A, Matrix) else A.norms.max() ** 2)
     if step == "adaptive" or not longest:
         return 1 / (longest or 1.0)
-    return 1 / (A.derived(_dense_eigenvalue) if isinstance(A, Matrix) else _top_eigenvalue(A))
+    return 1 / (
+        A.derived(_dense_eigenvalue) if isinstance(A, Matrix) else A.derived(_top_eigenvalue)
+    )
 
 
 def _dense_eigenvalue(matrix: Matrix) -> float:
@@ -52,7 +54,7 @@ def _top_eigenvalue(A: "Operator") -> float:
     """λmax of the working columns' Gram matrix."""
     d = A.shape[1]
     if d < 3:  # too few for ARPACK
-        return float(np.linalg.eigvalsh(A.gram[:, :d])[-1])
+        return float(np.linalg.eigvalsh(A.adjoint(A.forward(np.eye(d))))[-1])
     # Scaled to order 1, because ARPACK's tolerance has an absolute floor.
     unit, linalg = float(A.norms.max() ** 2), scipy.sparse.linalg
     gram = linalg.LinearOperator(

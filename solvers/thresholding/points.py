@@ -22,9 +22,9 @@ _HELD = 10
 class Point(NamedTuple):
     """One problem's x after an iteration."""
 
-    x: Numbers
-    z: Numbers  #: Ax
     support: Ints
+    coef: Numbers  #: x on the support
+    z: Numbers  #: Ax
     image: Numbers  #: AΔ, for the move Δ that led here
     moved: float = 0.0  #: ‖Δ‖²
     outcome: int = Outcome.CONVERGED  #: of the fit that gave x, if one did
@@ -35,35 +35,52 @@ Points = Callable[[Problem, int], Iterator[Point]]
 
 def origin(one: Problem) -> Point:
     """x = 0."""
-    return Point(one.zeros(), np.zeros_like(one.y), np.zeros(0, np.int64), np.zeros_like(one.y))
+    return Point(np.zeros(0, np.int64), one.y[:, :0], np.zeros_like(one.y), np.zeros_like(one.y))
 
 
-def reached(one: Problem, at: Point, x: Numbers, support: Ints) -> Point:
-    """The point x. It multiplies the move by A, so that AΔ is accurate however short it is."""
-    image = one.A.forward(move := x - at.x)
-    return Point(x, at.z + image, support, image, float(squares(move)))
+def spread(one: Problem, support: Ints, coef: Numbers) -> Numbers:
+    """The x that is `coef` on `support`, and 0 elsewhere."""
+    x = one.zeros()
+    x[:, support] = coef
+    return x
+
+
+def reached(one: Problem, at: Point, support: Ints, coef: Numbers) -> Point:
+    """The next point. It multiplies the move by A, so that AΔ is accurate however short it is."""
+    move = spread(one, support, coef)
+    move[:, at.support] -= at.coef
+    moved, image = float(squares(move)), one.A.forward(move)
+    return Point(support, coef, at.z + image, image, moved)
 
 
 def thresholded(
-    one: Problem, x: Numbers, gradient: Numbers, step: float, s: int, guess: Ints
-) -> tuple[Numbers, Ints]:
-    """Pₛ(x + step·gradient), and its support."""
-    target = step * gradient
-    target += x
-    support = one.structure.largest(target, s, guess)
-    return one.structure.restricted(target, support), support
+    one: Problem, at: Point, gradient: Numbers, step: float, s: int
+) -> tuple[Ints, Numbers]:
+    """The support and coefficients of Pₛ(x + step·gradient)."""
+    # It is step·Pₛ(x/step + gradient), for which only a few entries need change, and change back.
+    inside = gradient.take(at.support, axis=1)
+    gradient[:, at.support] = inside + at.coef / step
+    support = one.structure.largest(gradient, s, at.support)
+    coef = step * one.structure.feasible(gradient.take(support, axis=1))
+    gradient[:, at.support] = inside
+    return support, coef
 
 
 def stepped(one: Problem, at: Point, gradient: Numbers, step: float, s: int) -> Point:
     """The point Pₛ(x + step·gradient)."""
-    return reached(one, at, *thresholded(one, at.x, gradient, step, s, at.support))
+    return reached(one, at, *thresholded(one, at, gradient, step, s))
+
+
+def best_fit(one: Problem, at: Point, support: Ints) -> tuple[Numbers, int]:
+    """The x of least loss on `support`, and its outcome."""
+    # Newton's method starts from 0: far out on separable data, it would see no slope.
+    return one.fit(support, spread(one, at.support, at.coef) if one.loss is SQUARED else None)
 
 
 def fitted(one: Problem, at: Point, support: Ints) -> Point:
     """The point of least loss on `support`."""
-    # Newton's method starts from 0: far out on separable data, it would see no slope.
-    x, outcome = one.fit(support, at.x if one.loss is SQUARED else None)
-    return reached(one, at, x, support)._replace(outcome=outcome)
+    x, outcome = best_fit(one, at, support)
+    return reached(one, at, support, x[:, support])._replace(outcome=outcome)
 
 
 def widened(one: Problem, at: Point, count: int) -> Ints:
@@ -121,13 +138,18 @@ def follow(
             outcome = outcome if exact else Outcome.EXHAUSTED
         extras = {"losses": np.array(losses)} if history else {}
         residue = ROUNDING_RESIDUE if refits else RESIDUE
-        return Estimate(at.x, len(losses), outcome, extras, residue=residue)
+        return Estimate(
+            spread(one, at.support, at.coef), len(losses), outcome, extras, residue=residue
+        )
 
+    # Once it has freed a block this large, glibc stops handing long vectors back to the system and
+    # faulting them in again at every iteration, which doubles the time.
+    np.empty(2**21)
     return separately(run, _without_copies(problem), levels)
 
 
 def _is_still(at: Point, tol: float) -> bool:
-    return bool(at.moved <= tol**2 * squares(at.x[:, at.support]))
+    return bool(at.moved <= tol**2 * squares(at.coef))
 
 
 def _until_separable(

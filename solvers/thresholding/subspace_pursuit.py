@@ -15,6 +15,7 @@ from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
 from sparsesweep.solvers.thresholding.options import LINEAR, Iterations, Tolerance, refit_cost
 from sparsesweep.solvers.thresholding.points import (
     Point,
+    best_fit,
     fitted,
     follow,
     lowers,
@@ -56,7 +57,7 @@ def subspace_pursuit(
         while True:
             support = widened(one, at, s)
             if len(support) > s:
-                support = one.structure.largest(one.fit(support, at.x)[0], s)
+                support = one.structure.largest(best_fit(one, at, support)[0], s)
             new = fitted(one, at, support)
             yield (at := new if lowers(one, at, new) else at._replace(moved=0.0))
 
