@@ -9,7 +9,9 @@ from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
+    largest,
     load,
+    maximum,
     minimum,
     smallest,
     splat,
@@ -18,6 +20,9 @@ from sparsesweep.solvers.linalg.lanes import (
     where_at_least,
 )
 from sparsesweep.solvers.structure import TIE
+
+#: So few entries too many are dropped one by one.
+_FEW = 4
 
 
 @jit.inlined
@@ -68,36 +73,47 @@ def keep_largest(
 def _narrow(values: Floats, s: int, index: Ints, spare: Floats) -> None:
     """Cut the non-zeros of `values` down to s."""
     count = list_non_zeros(values, index, spare)
-    for k in range(count):
-        spare[k] = abs(spare[k])
-    cut = _ranked(spare, count, count - s) if s else np.inf
+    for k in range(count, count + -count % WIDTH):
+        spare[k] = 0.0
+    cut = _ranked(spare, count, s) if s else np.inf
     above, below = cut * (1 + TIE), cut * (1 - TIE)
+    if not s or _split(spare, count, below)[0] == s:  # there is no tie
+        for j in range(0, len(values), WIDTH):
+            value = load(values, j)
+            store(values, j, where_at_least(absolute(value), splat(below), value, splat(0.0)))
+        return
     places_left = s
     for k in range(count):
-        places_left -= spare[k] > above
+        places_left -= abs(spare[k]) > above
     for k in range(count):
-        value = values[index[k]]
-        tied = (below <= abs(value)) & (abs(value) <= above) & (places_left > 0)
+        tied = (below <= abs(spare[k])) & (abs(spare[k]) <= above) & (places_left > 0)
         places_left -= tied
-        values[index[k]] = value if tied | (abs(value) > above) else 0.0
+        values[index[k]] = spare[k] if tied | (abs(spare[k]) > above) else 0.0
 
 
 @jit.inlined
-def _ranked(values: Floats, count: int, rank: int) -> float:
-    """The entry that sorting ``values[:count]`` would put at `rank`, by Hoare's selection."""
-    low, high = 0, count - 1
-    while low < high:
-        pivot, i, j = values[rank], low, high
-        while i <= j:
-            while values[i] < pivot:
-                i += 1
-            while values[j] > pivot:
-                j -= 1
-            if i <= j:
-                values[i], values[j] = values[j], values[i]
-                i, j = i + 1, j - 1
-        if j < rank:
-            low = i
-        if rank < i:
-            high = j
-    return float(values[rank])
+def _ranked(values: Floats, count: int, s: int) -> float:
+    """The s-th largest magnitude, by bisection. Quickselect loses more to mispredicted branches."""
+    passed, low, _ = _split(values, count, 5e-324)
+    high = _split(values, count, np.inf)[2]
+    while passed > s and low < high:
+        pivot = low * (1 + 1e-15) if passed - s <= _FEW else np.sqrt(low) * np.sqrt(high)
+        more, over, under = _split(values, count, pivot if low < pivot <= high else high)
+        if more >= s:
+            passed, low = more, over
+        else:
+            high = under
+    return low
+
+
+@jit.inlined
+def _split(values: Floats, count: int, pivot: float) -> tuple[float, float, float]:
+    """How many magnitudes are at least `pivot`, the least of them, and the greatest of the rest."""
+    zero = passed = under = splat(0.0)
+    over, bar = splat(np.inf), splat(pivot)
+    for j in range(0, count, WIDTH):
+        size = absolute(load(values, j))
+        passed = passed + where_at_least(size, bar, splat(1.0), zero)
+        over = minimum(over, where_at_least(size, bar, size, splat(np.inf)))
+        under = maximum(under, where_at_least(size, bar, zero, size))
+    return total(passed), smallest(over), largest(under)
