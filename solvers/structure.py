@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints, Numbers
+from sparsesweep.solvers.linalg.jit import kernel
+from sparsesweep.solvers.linalg.lanes import WIDTH, largest, load
 
 #: Magnitudes within this share of each other are a tie.
 TIE = 1e-10
@@ -12,9 +14,23 @@ TIE = 1e-10
 
 def squares(values: Numbers) -> Floats:
     """The squared norm over the last two axes, which hold one problem's snapshots."""
+    if values.ndim == 2:
+        return np.vdot(values, values).real  # type: ignore[no-any-return]
     flat = values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])
     total: Floats = np.vecdot(flat, flat).real
     return total
+
+
+@kernel
+def _reaching(x: Floats, floor: float) -> Ints:
+    """The places where x² is at least `floor`, in one pass. It is quick if they are few."""
+    places, count = np.empty(len(x), np.int64), 0
+    for start in range(0, len(x), WIDTH):
+        if start + WIDTH > len(x) or largest(load(x, start) * load(x, start)) >= floor:
+            for j in range(start, min(start + WIDTH, len(x))):
+                places[count] = j
+                count += x[j] * x[j] >= floor
+    return places[:count].copy()
 
 
 @dataclass(frozen=True)
@@ -23,6 +39,9 @@ class Structure:
 
     block: int = 1
     nonnegative: bool = False
+
+    def _is_scalar(self, x: Numbers) -> bool:
+        return bool(self.block == x.shape[-2] == 1 and x.dtype.kind != "c")
 
     def feasible(self, x: Numbers) -> Numbers:
         """The nearest x of the allowed signs; x itself if any sign is."""
@@ -55,17 +74,20 @@ class Structure:
 
         Of tied groups, the first are taken. A `guess` at the answer saves time.
         """
-        sizes = self.sizes(x)
-        count = min(s // self.block, len(sizes))
+        count = min(s, x.shape[-1]) // self.block
         if not count:
             return np.zeros(0, np.int64)
         if guess is not None and len(guess) >= count * self.block:
-            floor = sizes[guess // self.block].min()  # at most the count-th largest
+            floor = self.sizes(x.take(guess, axis=1)).min()  # at most the count-th largest
         else:
-            floor = np.partition(sizes, -count)[-count]
-        groups = np.flatnonzero(sizes >= floor * (1 - 2 * TIE) if floor > 0 else sizes > 0)
+            floor = np.partition(self.sizes(x), -count)[-count]
+        floor = max(floor * (1 - 2 * TIE), 5e-324)
+        if self._is_scalar(x) and not self.nonnegative:
+            groups = _reaching(np.ascontiguousarray(x[0]), floor)
+        else:
+            groups = np.flatnonzero(self.sizes(x) >= floor)
         if len(groups) > count:
-            sizes = sizes[groups]
+            sizes = self.sizes(x.take(self.entries(groups), axis=1))
             cut = np.partition(sizes, -count)[-count]
             kept = sizes > cut * (1 + 2 * TIE)
             tied = np.flatnonzero(~kept & (sizes >= cut * (1 - 2 * TIE)))
@@ -81,7 +103,7 @@ class Structure:
 
     def shrunk(self, x: Numbers, by: Floats | float) -> Numbers:
         """Soft thresholding: the feasible part, with each group's norm lowered `by` (...,)."""
-        if self.block == x.shape[-2] == 1 and x.dtype.kind != "c":
+        if self._is_scalar(x):
             bound = np.asarray(by)[..., None, None]
             taken = np.clip(x, -np.inf if self.nonnegative else -bound, bound)
             return np.subtract(x, taken, out=taken)

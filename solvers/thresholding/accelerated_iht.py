@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints, aligned
 from sparsesweep.solvers.api import general_solver
 from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
@@ -94,7 +94,7 @@ def _dense(
     until: Recovery = NEVER,
 ) -> Path:
     batch = batch.scaled(normalize)
-    first, space = first_step(step, batch.matrix), np.empty((2, padded(len(batch.matrix.scale))))
+    first, space = first_step(step, batch.matrix), aligned(2, padded(len(batch.matrix.scale)))
     kernel = partial(_accelerated_iht, first, step == "adaptive", restart, space)
     return solve(kernel, batch, levels, until, tol, max_iter, history)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints, aligned
 from sparsesweep.solvers.linalg.columns import Columns, row_count
 from sparsesweep.solvers.linalg.jit import inlined, part
 from sparsesweep.solvers.linalg.lanes import (
@@ -56,7 +56,7 @@ class Subproblem(NamedTuple):
     def blank(cls, s: int) -> "Subproblem":
         """Work space for a support of up to s columns."""
         width = padded(min(s, WIDEST))
-        return cls._make([*np.empty((4, width)), np.empty(width * width)])
+        return cls._make([*aligned(4, width), aligned(width, width).ravel()])
 
 
 class Certificate(NamedTuple):
@@ -122,7 +122,12 @@ def _certifies(
 @part
 def _gather(vector: Floats, index: Ints, out: Floats) -> None:
     store(out, len(out) - WIDTH, splat(0.0))
-    for k in range(len(index)):
+    whole = len(index) & -4
+    for start in range(0, whole, 4):
+        for lane in range(4):
+            k = np.uintp(start + lane)
+            out[k] = vector[np.uintp(index[k])]
+    for k in range(whole, len(index)):
         out[k] = vector[np.uintp(index[k])]
 
 

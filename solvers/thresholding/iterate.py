@@ -6,12 +6,10 @@ may then `accept` the move, or try another.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from sparsesweep.common.arrays import Floats
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, absolute, load, padded, splat, store, total
-from sparsesweep.solvers.linalg.vectors import axpy, dot
+from sparsesweep.solvers.linalg.vectors import axpy, dot, zero_rows
 from sparsesweep.solvers.thresholding.gram import Gram, times
 from sparsesweep.solvers.thresholding.sparsity import if_non_zero, keep_largest
 
@@ -29,7 +27,7 @@ class Iterate(NamedTuple):
 
     @classmethod
     def blank(cls, d: int) -> "Iterate":
-        return cls(*np.zeros((len(cls._fields), padded(d))))
+        return cls(*zero_rows(len(cls._fields), d)[:, : padded(d)])
 
 
 @jit.inlined

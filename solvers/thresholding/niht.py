@@ -28,7 +28,6 @@ from sparsesweep.solvers.thresholding.points import (
     follow,
     origin,
     reached,
-    spread,
     stepped,
     thresholded,
 )
@@ -73,11 +72,11 @@ def niht(
         at = at._replace(support=support, coef=0 * coef)
         while True:
             along = unit_step * gradient.take(support, axis=1) * (free := coef != 0)
-            image = one.A.forward(spread(one, support, along))
+            image = one.A.combine(support, along)
             length, curvature = float(squares(along)), float(squares(image))
             step = length / curvature if curvature > 0 else unit_step
             chosen, coef = thresholded(one, at, gradient, step, s)
-            if np.array_equal(chosen, support) and np.array_equal(coef != 0, free):
+            if np.array_equal(chosen, support) and ((coef != 0) == free).all():
                 image *= (multiple := step / unit_step)  # of the move just measured
                 new = Point(support, coef, at.z + image, image, multiple**2 * length)
             else:

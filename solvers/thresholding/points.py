@@ -115,36 +115,35 @@ def follow(
     refits: bool = False,
 ) -> Iterator[Estimate]:
     """For each problem and level, the last of ``points(one, s)``, which `refits` or only steps."""
+    residue = ROUNDING_RESIDUE if refits else RESIDUE
 
     def run(one: Problem, s: int) -> Estimate:
-        visited, losses = islice(points(one, s), max_iter), []
+        visited = islice(points(one, s), max_iter)
         if one.loss is not SQUARED and not refits:
             visited = _until_separable(one, visited, tol, max_iter)
         at_zero, outcome = one.value(np.zeros_like(one.y)), int(Outcome.MAX_ITER)
+        losses, iterations, moved = [], 0, 0.0
         with np.errstate(all="ignore"):
             for at in visited:
-                losses.append(2 * float(value := one.value(at.z)))
-                if not (value <= at_zero + BLOWN_UP * abs(at_zero) and at.moved < np.inf):
-                    outcome = Outcome.DIVERGED
-                    break
+                iterations += 1
+                if history or not at.moved <= moved:  # it cannot blow up while its moves shrink
+                    losses.append(2 * float(value := one.value(at.z)))
+                    if not (value <= at_zero + BLOWN_UP * abs(at_zero) and at.moved < np.inf):
+                        outcome = Outcome.DIVERGED
+                        break
+                moved = at.moved
                 if _is_still(at, tol):
                     outcome = at.outcome
                     break
         if outcome == Outcome.MAX_ITER and at.outcome == Outcome.SEPARABLE:
             outcome = at.outcome
-        short = len(at.support) + one.structure.block <= s
-        if refits and short and outcome == Outcome.CONVERGED:
-            exact = value <= ROUNDING * at_zero and len(at.support) < one.A.shape[0]
+        if refits and outcome == Outcome.CONVERGED and len(at.support) + one.structure.block <= s:
+            exact = one.value(at.z) <= ROUNDING * at_zero and len(at.support) < one.A.shape[0]
             outcome = outcome if exact else Outcome.EXHAUSTED
         extras = {"losses": np.array(losses)} if history else {}
-        residue = ROUNDING_RESIDUE if refits else RESIDUE
-        return Estimate(
-            spread(one, at.support, at.coef), len(losses), outcome, extras, residue=residue
-        )
+        x = spread(one, at.support, at.coef)
+        return Estimate(x, iterations, outcome, extras, residue=residue)
 
-    # Once it has freed a block this large, glibc stops handing long vectors back to the system and
-    # faulting them in again at every iteration, which doubles the time.
-    np.empty(2**21)
     return separately(run, _without_copies(problem), levels)
 
 

@@ -155,3 +155,22 @@ def test_a_loss_that_is_straight_far_out_resists_outliers(size):
     y = size * (A[:, :3].sum(axis=1) + 100 * (np.arange(100) < 5))
     huber = Loss(lambda z, y: np.hypot(1, z - y), lambda z, y: (z - y) / np.hypot(1, z - y))
     assert_allclose(iht(A, y, 3, loss=huber).coef / size, np.arange(200) < 3, atol=0.1)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_the_spectral_step_on_a_few_complex_columns(d):
+    rng = np.random.default_rng(9)
+    A = random_design(rng, 6, d) * np.exp(2j * np.pi * rng.random((6, d)))
+    y = rng.standard_normal(6)
+    first = iht(A, y, d, step="spectral", max_iter=1).coef
+    assert_allclose(first, A.conj().T @ y / np.linalg.norm(A, 2) ** 2)
+
+
+@pytest.mark.parametrize("d", [5, 8, 43])
+def test_thresholding_magnitudes_that_tie_or_lie_far_apart(d):
+    rng, levels = np.random.default_rng(10), range(d + 1)
+    near_ties = rng.integers(-3, 4, d) * (1 + 1e-13 * rng.random(d))
+    for y in near_ties, rng.standard_normal(d) * 10 ** rng.uniform(-100, 0, d):
+        for A in np.eye(d), csc_array(np.eye(d)):
+            found = [fit.coef for fit in iht.path(A, y, levels, max_iter=1)]
+            assert_array_equal(found, [plain.keep(y, s) for s in levels])
