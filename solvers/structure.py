@@ -1,6 +1,7 @@
 """What it means for x to be sparse: which entries go together, and which signs they may have."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ TIE = 1e-10
 def squares(values: Numbers) -> Floats:
     """The squared norm over the last two axes, which hold one problem's snapshots."""
     if values.ndim == 2:
-        return np.vdot(values, values).real  # type: ignore[no-any-return]
+        return cast(Floats, np.vdot(values, values).real)
     flat = values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])
     total: Floats = np.vecdot(flat, flat).real
     return total
@@ -106,10 +107,10 @@ class Structure:
         if self._is_scalar(x):
             bound = np.asarray(by)[..., None, None]
             taken = np.clip(x, -np.inf if self.nonnegative else -bound, bound)
-            return np.subtract(x, taken, out=taken)
+            return np.asarray(np.subtract(x, taken, out=taken))
         norms = np.sqrt(self.sizes(x))
         factor = np.maximum(norms - np.asarray(by)[..., None], 0.0)
         factor /= np.maximum(norms, np.finfo(np.float64).tiny, out=norms)
         if self.block > 1:
             factor = np.repeat(factor, self.block, axis=-1)
-        return self.feasible(x) * factor[..., None, :]
+        return np.asarray(self.feasible(x) * factor[..., None, :])

@@ -122,11 +122,11 @@ def _certifies(
 @part
 def _gather(vector: Floats, index: Ints, out: Floats) -> None:
     store(out, len(out) - WIDTH, splat(0.0))
-    whole = len(index) & -4
+    whole = len(index) & -4  # four at a time, since a compact kernel is not unrolled
     for start in range(0, whole, 4):
         for lane in range(4):
-            k = np.uintp(start + lane)
-            out[k] = vector[np.uintp(index[k])]
+            at = np.uintp(start + lane)
+            out[at] = vector[np.uintp(index[at])]
     for k in range(whole, len(index)):
         out[k] = vector[np.uintp(index[k])]
 

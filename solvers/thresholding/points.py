@@ -118,7 +118,7 @@ def follow(
     residue = ROUNDING_RESIDUE if refits else RESIDUE
 
     def run(one: Problem, s: int) -> Estimate:
-        visited = islice(points(one, s), max_iter)
+        visited: Iterator[Point] = islice(points(one, s), max_iter)
         if one.loss is not SQUARED and not refits:
             visited = _until_separable(one, visited, tol, max_iter)
         at_zero, outcome = one.value(np.zeros_like(one.y)), int(Outcome.MAX_ITER)
