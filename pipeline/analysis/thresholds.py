@@ -1,6 +1,7 @@
 """Where along an axis a probability crosses a given value."""
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,7 +12,7 @@ from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.intervals import tail
 from sparsesweep.pipeline.analysis.moments import Moments, moments, tallies
 from sparsesweep.pipeline.analysis.observations import observe
-from sparsesweep.pipeline.analysis.results import result_of, unreserved
+from sparsesweep.pipeline.analysis.results import TALLIES, result_of, unreserved
 from sparsesweep.pipeline.analysis.summary import share
 
 CROSSINGS = (
@@ -21,7 +22,14 @@ CROSSINGS = (
     "outside grid: probability stays higher",
     "no data",
 )
-_COLUMNS = ("threshold", "ci_low", "ci_high", "crossing", "crossings")
+
+
+class Crossing(NamedTuple):
+    threshold: Block
+    ci_low: Block
+    ci_high: Block
+    crossing: Block
+    crossings: Block
 
 
 def threshold(
@@ -36,18 +44,44 @@ def threshold(
     trials on its side is taken.
 
     The interval is the stretch where Wilson's band holds `probability`. That is valid however the
-    points share their random draws. An end beyond the grid is infinite. `count` is the smallest
-    along the axis, and each tally the largest.
+    points share their random draws. Between points the band may be straight or bend either way, so
+    a coarse grid widens it, and a jump from 0 to 1 leaves its whole step open. An end beyond the
+    grid is infinite. `count` is the smallest along the axis, and each tally the largest.
     """
-    observed, along = observe(ds, metric), unreserved(along)
+    along = unreserved(along)
+    if not 0 < probability < 1:
+        raise InputError(f"the probability must lie between 0 and 1, not {probability}")
+    curves = as_axis(shares(ds, metric, confidence, along), along)
+    curves.attrs |= {"along": along, "probability": probability}
+    if curves[along].dtype.kind not in "iuf" or curves.sizes[along] < 2:
+        raise InputError(f"a threshold needs an axis of at least two numbers, unlike {along}")
+    curves = curves.sortby(along)
+    inputs = [curves[column] for column in ("mean", "ci_low", "ci_high", "count")]
+    outputs = xr.apply_ufunc(
+        partial(locate, curves[along].values.astype(float), probability),
+        *inputs,
+        input_core_dims=[[along]] * len(inputs),
+        output_core_dims=[[]] * len(Crossing._fields),
+    )
+    counts = [name for name in ("count", *TALLIES) if name in curves]
+    largest, count = curves[counts].max(along, keep_attrs=True), curves["count"]
+    result = largest.assign(dict(zip(Crossing._fields, outputs, strict=True)))
+    result["count"] = count.where(count > 0, largest["count"]).min(along)
+    return result[[*Crossing._fields, *counts]]
+
+
+def shares(
+    ds: xr.Dataset, metric: str, confidence: float = 0.95, along: str | None = None
+) -> xr.Dataset:
+    """The points of the curves, which must vary `along` any axis that is given."""
+    observed = observe(ds, metric)
     name = observed.variable.name
     refusal = f"a threshold needs a probability, such as recovered, not {name}"
     if observed.variable.power:
         raise InputError(refusal)
-    if not 0 < probability < 1:
-        raise InputError(f"the probability must lie between 0 and 1, not {probability}")
     tail(confidence)
-    check_axis(observed.arrays["values"], along)
+    if along:
+        check_axis(observed.arrays["values"], along)
     found = Moments.of(moments(observed).compute())
     hits = found.size - found.unrecovered if name == "s_hat" else found.mean * found.size
     # Only 0s and 1s have this much spread within these limits.
@@ -56,29 +90,14 @@ def threshold(
         raise InputError(refusal)
     counts = tallies(observed, found)
     columns = share(hits, found.failed, counts["count"], confidence) | counts
-    attrs = {"along": along, "probability": probability, "confidence": confidence}
-    curves = as_axis(result_of(observed, columns, kind="threshold", **attrs), along)
-    if curves[along].dtype.kind not in "iuf" or curves.sizes[along] < 2:
-        raise InputError(f"a threshold needs an axis of at least two numbers, unlike {along}")
-    curves = curves.sortby(along)
-    inputs = [curves[column] for column in ("mean", "ci_low", "ci_high", "count")]
-    outputs = xr.apply_ufunc(
-        partial(_crossings, curves[along].values.astype(float), probability),
-        *inputs,
-        input_core_dims=[[along]] * len(inputs),
-        output_core_dims=[[]] * len(_COLUMNS),
-    )
-    largest, count = curves[list(counts)].max(along, keep_attrs=True), curves["count"]
-    result = largest.assign(dict(zip(_COLUMNS, outputs, strict=True)))
-    result["count"] = count.where(count > 0, largest["count"]).min(along)
-    return result[[*_COLUMNS, *counts]]
+    return result_of(observed, columns, kind="threshold", confidence=confidence)
 
 
 @np.errstate(all="ignore")
-def _crossings(
+def locate(
     grid: Block, probability: float, mean: Block, low: Block, high: Block, count: Block
-) -> tuple[Block, ...]:
-    """The `_COLUMNS` of all the curves, which run along the last axis."""
+) -> Crossing:
+    """The crossing of each of the curves, which run along the last axis."""
     logarithmic = grid[0] > 0 and is_geometric(grid)
     no_data = ~count.any(axis=-1) | (np.isnan(mean) & (count > 0)).any(axis=-1)
     # Points with trials move to the front, and the last of them fills the places left over.
@@ -92,14 +111,15 @@ def _crossings(
     falling = reached[..., :1]
     # From here on every curve rises through 0.
     gap = np.where(falling, probability - mean, mean - probability)
-    least = np.where(falling, probability - high, low - probability)
-    most = np.where(falling, probability - low, high - probability)
+    level = _scales(np.full_like(low, probability))
+    low, high = _scales(low) - level, _scales(high) - level
+    least, most = np.where(falling, -high, low), np.where(falling, -low, high)
     passed = reached != falling
     upward = ~passed[..., :-1] & passed[..., 1:]
     # A monotone fit, weighted by trials, crosses where this running sum is lowest. The search ends
     # at the first point that is surely past the crossing.
     evidence = np.cumsum(count * gap, axis=-1)[..., :-1]
-    candidate = upward & ~np.logical_or.accumulate(least > 0, axis=-1)[..., :-1]
+    candidate = upward & ~np.logical_or.accumulate(least[0] > 0, axis=-1)[..., :-1]
     step = np.where(candidate, evidence, np.inf).argmin(axis=-1, keepdims=True)
 
     mirrored = [array[..., ::-1] for array in (-x, -most, -least, count)] + [len(grid) - 2 - step]
@@ -111,21 +131,30 @@ def _crossings(
     ]
     crossing = np.where(no_data, len(CROSSINGS) - 1, 2 * ~crosses + falling[..., 0])
     crossings = np.count_nonzero(np.diff(reached), axis=-1) * ~no_data
-    return *places, np.take(CROSSINGS, crossing), crossings
+    return Crossing._make([*places, np.take(CROSSINGS, crossing), crossings])
+
+
+def _scales(p: Any) -> Block:
+    """Probabilities on each scale on which a curve may be straight: plain, or skewed either way."""
+    return np.array([p, np.log(-np.log1p(-p)), -np.log(-np.log(p))])
 
 
 def _end(x: Block, least: Block, most: Block, count: Block, step: Block) -> Block:
-    """Where the band from `least` to `most` rises clear of 0, from `step` on; infinite if never."""
+    """Where the band from `least` to `most` rises clear of 0, from `step` on; infinite if never.
+
+    The band is given on each of the `_scales`, and the furthest place is taken.
+    """
     beyond = np.arange(x.shape[-1]) > step
-    clear = beyond & (least > 0)
+    clear = beyond & (least[0] > 0)
     # Among many points one may be clear by chance, so a later point reopens the question. It cannot
     # if it has fewer trials, or if the curve has surely gone back under 0.
     strongest = np.maximum.accumulate(np.where(clear, count, 0), axis=-1)
-    returned = np.logical_or.accumulate((strongest > 0) & (most < 0), axis=-1)
+    returned = np.logical_or.accumulate((strongest > 0) & (most[0] < 0), axis=-1)
     doubtful = ~clear & (count >= strongest) & ~returned
     leaves = doubtful[..., :-1] & clear[..., 1:]
     last = leaves.shape[-1] - 1 - leaves[..., ::-1].argmax(axis=-1, keepdims=True)
-    return np.where(leaves.any(axis=-1), _zero(x, least, last), np.inf)
+    furthest = np.max([_zero(x, edge, last) for edge in least], axis=0)
+    return np.where(leaves.any(axis=-1), furthest, np.inf)
 
 
 def _zero(x: Block, curve: Block, step: Block) -> Block:
@@ -133,4 +162,4 @@ def _zero(x: Block, curve: Block, step: Block) -> Block:
     left, right, start, end = (
         np.take_along_axis(array, step + k, axis=-1)[..., 0] for array in (x, curve) for k in (0, 1)
     )
-    return np.asarray(left + (right - left) * start / (start - end))
+    return np.where(np.isinf(start), right, left + (right - left) * start / (start - end))

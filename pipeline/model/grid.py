@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from sparsesweep.pipeline.model.component import Component
+from sparsesweep.pipeline.model.focus import Focus
 from sparsesweep.pipeline.model.parameters import PARAMETERS, Point
 from sparsesweep.pipeline.model.variable import Variable
 
@@ -137,6 +138,7 @@ class Grid(BaseModel):
     variables: dict[str, Variable]  #: what is stored, with `status` last
     implied: tuple[str, ...] = ()  #: the variables that are there only as another's `worst`
     metrics: dict[str, Component] = {}  #: the plug-ins that give some of `variables`
+    focus: Focus | None = None  #: with it, the box's `seeds` is only the most at any point
 
     @property
     def level_count(self) -> int:

@@ -25,6 +25,7 @@ def spec_text(grid: Grid) -> str:
     of_plugins -= {name for part in parts_of_problem if part.name for name in part.swept}
     spec |= {name: values for name, values in axes.items() if name not in of_plugins}
     spec |= {"seeds": box.seeds, "s": _levels(grid.levels)}
+    spec |= {"focus": grid.focus.written()} if grid.focus else {}
     spec["solvers"] = [_entry(k, part) for k, part in grid.solvers.items() if k in box.solvers]
     spec["metrics"] = [
         _entry(name, grid.metrics[name]) if name in grid.metrics else name

@@ -27,6 +27,7 @@ from sparsesweep.pipeline.problems.setting import STRUCTURE, design_of
 from sparsesweep.pipeline.spec.axis import is_list, is_number, read_axis, unquoted
 from sparsesweep.pipeline.spec.entries import Entry, EntryReader, as_plain, by_label
 from sparsesweep.pipeline.spec.family import NUMERIC, RESERVED, FamilyKeys, read_problems
+from sparsesweep.pipeline.spec.focus import with_focus
 from sparsesweep.pipeline.trial.experiment import MAX_MATRIX_ENTRIES, Experiment
 from sparsesweep.pipeline.trial.solving import PLUGIN_KEYS
 from sparsesweep.solvers.api import find_solver
@@ -41,6 +42,7 @@ class SpecKeys(FamilyKeys):
     s: Any
     solvers: Any
     metrics: Any = None
+    focus: Any = None
     seeds_per_chunk: Annotated[int, Field(ge=1, le=10**6)] | None = None
     timeout: Annotated[float, Field(gt=0, le=1e9)] | None = None
 
@@ -91,6 +93,7 @@ def _resolve(document: Mapping[str, Any], folder: Path) -> Spec:
         **_metrics(keys.metrics, problems.family, {*problems.axes}, reader),
     )
     _check(Experiment(grid))
+    grid = with_focus(grid, keys.focus)
     return Spec(grid, reader.plugins, problems.matrix, keys.seeds_per_chunk, keys.timeout)
 
 

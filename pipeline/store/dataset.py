@@ -5,7 +5,7 @@ import json
 import math
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dask.array as da
@@ -20,6 +20,7 @@ from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.table import with_derived
 from sparsesweep.pipeline.model.grid import Box, Grid
 from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.model.variable import Variable
 from sparsesweep.pipeline.store.chunks import DamageError, with_remedy
 from sparsesweep.pipeline.store.comparison import outdated
@@ -33,9 +34,10 @@ from sparsesweep.pipeline.store.snapshot import Snapshot
 #: A Dask chunk spans as many tiles of one solver as fit in about this many values.
 _VALUES_A_TASK = 2_000_000
 _TILES_A_TASK = 400
+SUCCESS_TOL = 0.01
 
 
-def open_sweep(store: Location, success_tol: float = 0.01) -> xr.Dataset:
+def open_sweep(store: Location, success_tol: float = SUCCESS_TOL) -> xr.Dataset:
     """The trials in a store: lazy, sorted, with NaN wherever a trial is not done.
 
     Derived metrics are added; `success` means a relative error under `success_tol`. Reading a
@@ -85,6 +87,25 @@ def as_dataset(folder: Folder, manifest: Manifest, grid: Grid, success_tol: floa
         "notes": json.dumps(warnings + notes),
     }
     return with_derived(xr.Dataset(variables, coords, attrs))
+
+
+def gathered(grid: Grid, requests: Sequence[Request], found: Sequence[Trials]) -> xr.Dataset:
+    """Trials in memory as a Dataset, with one dimension ``cell`` for their solvers and points."""
+    seeds, variables = max(len(request.seeds) for request in requests), {}
+    for name, first in found[0].arrays.items():
+        variable = grid.variables[name]
+        blank = Status.UNASKED if name == "status" else np.nan
+        values = np.full((len(found), seeds, *first.shape[1:]), blank, _shown_as(variable))
+        for row, trials in zip(values, found, strict=True):
+            row[: len(trials.arrays[name])] = trials.arrays[name]
+        if variable.fill == -1:
+            values[values < 0] = np.nan
+        variables[name] = ("cell", "seed", "s")[: values.ndim], values, variable.attributes()
+    points = [dict(request.point) for request in requests]
+    if "problem" not in grid.family.parts:
+        points = [point | grid.family.sizes(point)._asdict() for point in points]
+    coords = {name: ("cell", [point[name] for point in points]) for name in points[0]}
+    return with_derived(xr.Dataset(variables, coords, {"success_tol": SUCCESS_TOL}))
 
 
 def _has_fixed_matrix(grid: Grid, coords: dict[str, Any]) -> bool:
