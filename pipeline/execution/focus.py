@@ -5,7 +5,6 @@ spec passes through the same stores. `within` decides where to stop, and never w
 tighter one goes further along the same path.
 """
 
-import itertools
 import math
 from collections.abc import Iterator
 from enum import Enum
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Bools, Floats, Ints
 from sparsesweep.common.errors import InputError
@@ -31,7 +29,7 @@ from sparsesweep.pipeline.store.survey import cell_at
 LADDER = np.round(4 * math.sqrt(2) ** np.arange(52)).astype(np.int64)
 #: An axis is first scanned in this many steps, and again in more if that shows no crossing.
 _SCAN, _FINE_SCAN = 16, 64
-#: No interval is accepted on fewer seeds, and no grid is called too coarse on fewer than the second.
+#: No interval is accepted on fewer seeds, and no grid called too coarse on fewer than the second.
 _FEWEST, _FEWEST_IF_COARSE = 16, 128
 #: A gap is halved if the curve changes across it by this many standard errors, or by over a half.
 _STEEP = 6.0
@@ -88,72 +86,84 @@ def scan(points: int, steps: int = _SCAN) -> Ints:
 
 
 def crossing_step(focus: Focus, x: Floats, asked: Ints, found: Estimates, cap: int) -> Step:
-    """The next round for one curve, which has had `asked` seeds at the values `x`.
-
-    Seeds go to the points that bound the interval of `threshold` or lie within it, and to any other
-    that might be on either side. As the interval shrinks, points drop out and nearer ones join.
-    """
-    tried, sampled = np.flatnonzero(asked), np.flatnonzero(found.count)
-    seen, probability, more = found.at(sampled), focus.probability, asked.copy()
-    # The crossing may lie just short of where the points become impossible.
-    edges = tried[np.flatnonzero(np.diff(found.count[tried] > 0))[:, None] + [0, 1]]
-    more[edges.sum(axis=1) // 2] = np.maximum(more[edges.sum(axis=1) // 2], LADDER[0])
-    if len(sampled) and (seen.failed == seen.count).all():
+    """The next round for one curve, which has had `asked` seeds at the values `x`."""
+    exists = found.count > 0
+    if exists.any() and (found.failed == found.count).all():
         return Step(asked, finding=f"no crossing is located, as {Limit.FAILED.value}")
-    above = seen.mean >= probability
-    if above.all() or not above.any():
-        more = np.maximum(more, scan(len(x), _FINE_SCAN))
-        # A point whose trials all agree needs no strict test, unless it has a neighbour unseen.
-        plain = np.isin(seen.mean, (0, 1)) & ~np.isin(sampled, [*sampled[:1], *sampled[-1:]])
-        unsure = _undecided(seen, probability, _STRICT) & ~plain
-        more[sampled[unsure]] = rung_above(asked[sampled[unsure]])
-        more[sampled[unsure | _undecided(seen, probability)]] = rung_above(
-            asked[sampled[unsure | _undecided(seen, probability)]]
-        )
-        side = f"{'above' if above.all() else 'below'} {probability:g}"
-        finding = f"no crossing on the grid: {focus.metric} stays {side}"
-        if seen.spoilt.any() or _undecided(seen, probability).any():
-            limit = Limit.FAILED if seen.spoilt.any() else Limit.CAP
-            finding = f"no crossing is seen, but {limit.value} to rule one out"
-        return Step(np.minimum(more, cap), finding=finding * bool(len(sampled)))
+    # The crossing may lie just short of where the points become impossible.
+    tried, wanted = np.flatnonzero(asked), asked.copy()
+    edges = _middles(tried)[np.diff(exists[tried])]
+    wanted[edges] = np.maximum(wanted[edges], LADDER[0])
+    crosses = np.diff(found.mean[exists] >= focus.probability).any()
+    step = _narrow(focus, x, asked, found, cap) if crosses else _search(focus, asked, found)
+    return step._replace(seeds=np.minimum(np.maximum(step.seeds, wanted), cap))
 
+
+def _search(focus: Focus, asked: Ints, found: Estimates) -> Step:
+    """No crossing has been seen: look closer, and make sure of every point's side."""
+    sampled, probability = np.flatnonzero(found.count), focus.probability
+    seen, wanted = found.at(sampled), np.maximum(asked, scan(len(asked), _FINE_SCAN))
+    if not len(sampled):
+        return Step(wanted)
+    # A crossing hides most easily at an end, or at a point whose trials disagree.
+    suspect = ~np.isin(seen.mean, (0, 1)) | np.isin(sampled, sampled[[0, -1]])
+    undecided = _undecided(seen, probability)
+    unsure = sampled[undecided | (suspect & _undecided(seen, probability, _STRICT))]
+    wanted[unsure] = rung_above(asked[unsure])
+    if (undecided | ((seen.ci_low <= probability) & (probability <= seen.ci_high))).any():
+        limit = Limit.CAP if undecided.any() else Limit.FAILED
+        return Step(wanted, finding=f"no crossing is seen, but {limit.value} to rule one out")
+    side = f"{'above' if seen.mean[0] >= probability else 'below'} {probability:g}"
+    return Step(wanted, finding=f"no crossing on the grid: {focus.metric} stays {side}")
+
+
+def _narrow(focus: Focus, x: Floats, asked: Ints, found: Estimates, cap: int) -> Step:
+    """Add seeds in and beside the interval of `threshold`, and wherever else the curve may cross.
+
+    As the interval shrinks, points drop out and nearer ones join, so interpolation stays local.
+    """
+    sampled, probability = np.flatnonzero(found.count), focus.probability
+    seen = found.at(sampled)
     crossing = locate(x, probability, found.mean, found.ci_low, found.ci_high, found.count)
     # Rounding must not let an end that is on a grid point take in the next one.
-    low, high = crossing.ci_low + 1e-9 * np.ptp(x), crossing.ci_high - 1e-9 * np.ptp(x)
-    first = max(0, np.searchsorted(x[sampled], low, side="right") - 1)
-    near = slice(first, np.searchsorted(x[sampled], high) + 1)
-    undecided, changes = _undecided(seen, probability), np.diff(above)
-    needed = undecided | np.append(changes, False) | np.append(False, changes)
+    slack = 1e-9 * np.diff(x).min()
+    first, last = np.searchsorted(x[sampled], [crossing.ci_low + slack, crossing.ci_high - slack])
+    near = slice(max(0, first - 1), last + 1)
+    above, undecided = seen.mean >= probability, _undecided(seen, probability)
+    needed = undecided | np.append(np.diff(above), False) | np.append(False, np.diff(above))
     needed[near] = True
-    # One point that an earlier run gave many more seeds must not set the pace.
-    reached = np.sort(asked[sampled[needed]])[-2]
+    counts = np.sort(asked[sampled[needed]])
+    fewest, reached = counts[0], counts[-2]  # one point with many more must not set the pace
     error = math.sqrt(probability * (1 - probability) / reached)
     steep = np.abs(np.diff(seen.mean[near])) > min(0.5, _STEEP * error)
-    middles = ((sampled[near][:-1] + sampled[near][1:]) // 2)[steep]
-    middles = middles[asked[middles] == 0]
-    raised = [*sampled[needed], *middles]
-    more[raised] = np.maximum(more[raised], rung_above(reached))
+    middles = [k for k in _middles(sampled[near])[steep] if not asked[k]]
+    wanted, raised = asked.copy(), [*sampled[needed], *middles]
+    wanted[raised] = np.maximum(asked[raised], rung_above(reached))
 
-    reach = _reach(crossing.threshold, crossing.ci_low, crossing.ci_high)
-    endless = locate(x, probability, found.mean, found.mean, found.mean, found.count)
-    floor = _reach(*endless[:3])  # what no number of seeds would take away
-    fewest = asked[sampled[needed]].min()
+    reach = _reach(*crossing[:3])
+    # With no doubt about any point, this much is left open by the steps between them.
+    floor = _reach(*locate(x, probability, found.mean, found.mean, found.mean, found.count)[:3])
     ready = fewest >= min(cap, max(_FEWEST, reached // 2))
-    limit = Limit.COARSE if floor > focus.within and not len(middles) else Limit.CAP
+    limit = Limit.COARSE if floor > focus.within and not middles else Limit.CAP
     if ready and seen.spoilt[near].any():
-        more, limit = asked, Limit.FAILED
-    elif fewest >= _FEWEST_IF_COARSE and floor > 0.75 * reach and not len(middles):
-        more, limit = asked, Limit.COARSE
+        wanted, limit = asked, Limit.FAILED
+    elif fewest >= _FEWEST_IF_COARSE and floor > 0.75 * reach and not middles:
+        wanted, limit = asked, Limit.COARSE
     findings = []
     if (times := np.count_nonzero(np.diff(above[~undecided]))) > 1:
         findings += [f"{focus.metric} crosses {probability:g} {times} times; the first is located"]
     if reach > focus.within:
         interval = f"from {crossing.ci_low:.4g} to {crossing.ci_high:.4g}"
         findings += [f"the crossing is only known to lie {interval}, as {limit.value}"]
-    return Step(np.minimum(more, cap), ready and reach <= focus.within, "; ".join(findings))
+    return Step(wanted, bool(ready and reach <= focus.within), "; ".join(findings))
+
+
+def _middles(places: Ints) -> Ints:
+    return (places[:-1] + places[1:]) // 2
 
 
 def _undecided(seen: Estimates, probability: float, confidence: float = 0.95) -> Bools:
+    """The points that more seeds might put on the other side. A failed trial is a miss."""
     low, high = wilson(seen.mean, seen.count, confidence)
     return np.asarray((low <= probability) & (probability <= high))
 
@@ -180,8 +190,9 @@ class Rounds:
     def __init__(self, store: Store, focus: Focus) -> None:
         self._store, self._focus, self._box = store, focus, store.grid.box
         shape = self._box.shape
-        self._cells = np.arange(math.prod(shape))
-        if focus.along:  # a row for each curve
+        # Flat indices into the box: a row for each solver, or for each curve.
+        self._cells = np.arange(math.prod(shape)).reshape(shape[0], -1)
+        if focus.along:
             axis = 1 + [*self._box.axes].index(focus.along)
             self._cells = np.moveaxis(self._cells.reshape(shape), axis, -1).reshape(-1, shape[axis])
         self._asked = store.wanted.ravel().astype(np.int64)
@@ -233,7 +244,8 @@ class Rounds:
         self._asked, limits = point_steps(focus, self._asked, found, box.seeds)
         self._findings = {}
         for limit, held in limits.items():
-            for cells in filter(len, map(np.extract, *(np.split(a, len(box.solvers)) for a in (held, self._cells)))):
+            by_solver = zip(self._cells, held.reshape(self._cells.shape), strict=True)
+            for cells in (row[chosen] for row, chosen in by_solver if chosen.any()):
                 others = f" and {len(cells) - 1:,} more" * (len(cells) > 1)
                 self._findings.setdefault(cells[0], []).append(
                     f"{self._name(cells[0])}{others}: {focus.metric} is not known to "
@@ -273,4 +285,5 @@ class Rounds:
     def _batches(self) -> Iterator[Ints]:
         cells = np.flatnonzero(self._stale)
         values = self._asked[cells].max(initial=1) * self._store.grid.level_count
-        return iter(np.array_split(cells, math.ceil(len(cells) / max(1, _VALUES_A_READ // values))))
+        size = max(1, _VALUES_A_READ // values)
+        return (cells[start : start + size] for start in range(0, len(cells), size))
