@@ -16,6 +16,7 @@ from sparsesweep.pipeline.analysis.observations import (
     higher_is_better,
     observe,
     ranked,
+    trimmed,
 )
 from sparsesweep.pipeline.analysis.results import result_of
 from sparsesweep.pipeline.analysis.selection import select
@@ -79,6 +80,7 @@ def difference(
 
 def two_solvers(ds: xr.Dataset, first: str, second: str) -> list[xr.Dataset]:
     """The part of `ds` for each, without the swept options that would tell them apart."""
+    ds = trimmed(ds)
     options = [key for key in ds.coords if key != "solver" and "solver" in ds[key].dims]
     sides = [select(ds, solver=label).drop_vars(options) for label in (first, second)]
     if any("solver" in side.dims for side in sides) or sides[0].solver == sides[1].solver:

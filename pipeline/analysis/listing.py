@@ -8,7 +8,7 @@ import xarray as xr
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.differences import TIE, two_solvers
-from sparsesweep.pipeline.analysis.observations import describe
+from sparsesweep.pipeline.analysis.observations import describe, trimmed
 from sparsesweep.pipeline.analysis.results import rows
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers.results import Outcome
@@ -24,7 +24,7 @@ def list_trials(
     names = [describe(ds, metric).name for metric in metrics]
     extra = ["outcome"] * any(describe(ds, name).per == "level" for name in names)
     extra += [key for key in map(str, ds.data_vars) if key.startswith("tuned_")]
-    sides = [ds] if pair is None else two_solvers(ds, *pair)
+    sides = [trimmed(ds)] if pair is None else two_solvers(ds, *pair)
     shown = [name for name in dict.fromkeys([*names, *extra, "status"]) if name in ds]
     sides = [side[shown] for side in sides]
     _check_size(max(array.size for array in sides[0].values()), MOST_READ)

@@ -55,8 +55,20 @@ def describe(ds: xr.Dataset, name: str) -> Variable:
     return Variable(name=found, **schema)
 
 
+def trimmed(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` without the last seeds, if a focus has asked for them nowhere. That reads `status`."""
+    if "focus" not in ds.attrs or "status" not in ds or "seed" not in ds["status"].dims:
+        return ds
+    status = ds["status"]
+    asked = (status != Status.UNASKED.value).any([dim for dim in status.dims if dim != "seed"])
+    ds = ds.isel(seed=slice(np.flatnonzero(asked.values).max(initial=0) + 1))
+    # Once is enough, and parts of the result then keep equal seeds.
+    ds.attrs = {key: value for key, value in ds.attrs.items() if key != "focus"}
+    return ds
+
+
 def observe(ds: xr.Dataset, name: str) -> Observations:
-    """The variable `name` of `ds`. Nothing is read."""
+    """The variable `name` of `ds`. None of its values is read."""
     variable = describe(ds, name)
     name = variable.name
     if variable.kind == "code":
@@ -70,7 +82,7 @@ def observe(ds: xr.Dataset, name: str) -> Observations:
         sources["outcome"] = "outcome"
     if variable.worst in ds.variables:
         sources["worst"] = str(variable.worst)
-    ds = ds.drop_vars({*ds.data_vars} - {*sources.values()})
+    ds = trimmed(ds.drop_vars({*ds.data_vars} - {*sources.values()}))
     ds = ds.rename({key: unreserved(str(key)) for key in ds.coords if unreserved(str(key)) != key})
     ds = ds if "seed" in ds.dims else ds.expand_dims("seed")
     arrays = {role: ds[source] for role, source in sources.items()}

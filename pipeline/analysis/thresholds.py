@@ -30,6 +30,7 @@ class Crossing(NamedTuple):
     ci_high: Block
     crossing: Block
     crossings: Block
+    count: Block  # type: ignore[assignment]
 
 
 def threshold(
@@ -46,7 +47,8 @@ def threshold(
     The interval is the stretch where Wilson's band holds `probability`. That is valid however the
     points share their random draws. Between points the band may be straight or bend either way, so
     a coarse grid widens it, and a jump from 0 to 1 leaves its whole step open. An end beyond the
-    grid is infinite. `count` is the smallest along the axis, and each tally the largest.
+    grid is infinite. `count` is the smaller of those on either side of the crossing, or the
+    smallest if there is none, and each tally is the largest along the axis.
     """
     along = unreserved(along)
     if not 0 < probability < 1:
@@ -63,11 +65,9 @@ def threshold(
         input_core_dims=[[along]] * len(inputs),
         output_core_dims=[[]] * len(Crossing._fields),
     )
-    counts = [name for name in ("count", *TALLIES) if name in curves]
-    largest, count = curves[counts].max(along, keep_attrs=True), curves["count"]
+    largest = curves[[name for name in TALLIES if name in curves]].max(along, keep_attrs=True)
     result = largest.assign(dict(zip(Crossing._fields, outputs, strict=True)))
-    result["count"] = count.where(count > 0, largest["count"]).min(along)
-    return result[[*Crossing._fields, *counts]]
+    return result[[*Crossing._fields, *largest.data_vars]]
 
 
 def shares(
@@ -131,7 +131,9 @@ def locate(
     ]
     crossing = np.where(no_data, len(CROSSINGS) - 1, 2 * ~crosses + falling[..., 0])
     crossings = np.count_nonzero(np.diff(reached), axis=-1) * ~no_data
-    return Crossing._make([*places, np.take(CROSSINGS, crossing), crossings])
+    beside = np.take_along_axis(count, step + np.arange(2), axis=-1).min(axis=-1)
+    fewest = np.where(crosses, beside, count.min(axis=-1))
+    return Crossing._make([*places, np.take(CROSSINGS, crossing), crossings, fewest])
 
 
 def _scales(p: Any) -> Block:

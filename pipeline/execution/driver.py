@@ -1,10 +1,11 @@
 """The driver: check the solvers, prepare the store, and have the missing trials computed."""
 
 import contextlib
+import itertools
 import queue
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from sparsesweep.pipeline.execution.block import Block, Names, Report
 from sparsesweep.pipeline.execution.local import LocalScheduler, Resources
@@ -19,6 +20,9 @@ from sparsesweep.pipeline.spec.spec import Spec
 from sparsesweep.pipeline.store.store import Store
 from sparsesweep.pipeline.store.survey import Missing
 from sparsesweep.pipeline.trial import Experiment
+
+if TYPE_CHECKING:
+    from sparsesweep.pipeline.execution.focus import Rounds
 
 
 class Scheduler(Protocol):
@@ -61,7 +65,8 @@ def drive(
     store: Store, run: Run, resources: Resources, labels: list[str], *, retry: bool = True
 ) -> Tally:
     """Check `labels`, and compute what a claimed store lacks. Failed trials count, if `retry`."""
-    experiment, missing = run.experiment, store.missing(failed=retry)
+    experiment, rounds = run.experiment, start_rounds(store)
+    missing = store.missing(failed=retry)
     first = check_sizes(experiment, missing, local=not resources.connect)
     if not resources.connect:  # threads of one process cannot differ
         first = {label: v for label, v in first.items() if experiment.runs_users_code(label)}
@@ -72,10 +77,12 @@ def drive(
         trust = establish(store, labels, first, local)
         missing = store.commit(missing)
         if resources.progress:
-            stored = max(0, store.grid.box.trials - missing.trials)
-            say(f"{store}: {missing.trials:,} trials to compute, {stored:,} already stored")
-        if not missing.trials and not store.fold():
-            return Tally()
+            stored = max(0, int(store.wanted.sum()) - missing.trials)
+            then = "; the focus then adds what it needs" * bool(rounds)
+            say(f"{store}: {missing.trials:,} trials to compute, {stored:,} already stored{then}")
+        work = _work(store, missing, rounds)
+        if (first_work := next(work, None)) is None:
+            return _concluded(store, rounds, Tally())
         writer = store.writer()
         run = local.worker.run = replace(run, writer=writer, checks=trust.checks)
         scheduler: Scheduler = local
@@ -86,15 +93,40 @@ def drive(
             client = stack.enter_context(resources.connect())
             scheduler = stack.enter_context(RemoteScheduler(run, client))
         with Progress(run.names, shown=resources.progress) as progress:
-            missing = missing if missing.trials else store.missing(failed=False)
-            while missing.trials:
+            for missing in itertools.chain([first_work], work):
                 progress.tally.planned += missing.trials
                 plan = Plan(experiment, missing, writer.stride, trust.call_seconds)
                 compute(plan, scheduler, store, progress)
-                if not store.fold():  # which may find damage that a quick look cannot
-                    break
-                missing = store.missing(failed=False)
-        return progress.tally
+        return _concluded(store, rounds, progress.tally)
+
+
+def start_rounds(store: Store) -> "Rounds | None":
+    """The rounds of the run's focus, if it has one."""
+    if not store.focus:
+        return None
+    from sparsesweep.pipeline.execution.focus import Rounds  # which loads xarray
+
+    return Rounds(store, store.focus)
+
+
+def _work(store: Store, missing: Missing, rounds: "Rounds | None") -> Iterator[Missing]:
+    """What to compute next, once all before it is stored."""
+    while True:
+        if missing.trials:
+            yield missing
+        if store.fold():  # which may find damage that a quick look cannot
+            missing = store.missing(failed=False)
+        elif rounds and rounds.advance():
+            missing = store.commit(store.missing(failed=False))
+        else:
+            return
+
+
+def _concluded(store: Store, rounds: "Rounds | None", tally: Tally) -> Tally:
+    store.conclude()
+    for finding in rounds.findings() if rounds else ():
+        say(f"focus: {finding}")
+    return tally
 
 
 def compute(plan: Plan, scheduler: Scheduler, store: Store, progress: Progress) -> None:

@@ -90,6 +90,8 @@ def crossing_step(focus: Focus, x: Floats, asked: Ints, found: Estimates, cap: i
     exists = found.count > 0
     if exists.any() and (found.failed == found.count).all():
         return Step(asked, finding=f"no crossing is located, as {Limit.FAILED.value}")
+    if np.isnan(found.mean[exists]).any():
+        return Step(asked, finding=f"no crossing is located, as {Limit.NO_MEAN.value}")
     # The crossing may lie just short of where the points become impossible.
     tried, wanted = np.flatnonzero(asked), asked.copy()
     edges = _middles(tried)[np.diff(exists[tried])]
@@ -173,7 +175,9 @@ def _reach(estimate: Any, low: Any, high: Any) -> Any:
         return np.maximum(estimate - low, high - estimate)
 
 
-def point_steps(focus: Focus, asked: Ints, found: Estimates, cap: int) -> tuple[Ints, dict[Limit, Bools]]:
+def point_steps(
+    focus: Focus, asked: Ints, found: Estimates, cap: int
+) -> tuple[Ints, dict[Limit, Bools]]:
     """The next round for points that each want an accurate mean, and what holds any back."""
     reach = _reach(found.mean, found.ci_low, found.ci_high)
     short = (found.count > 0) & ~(reach <= focus.within)
@@ -254,7 +258,9 @@ class Rounds:
 
     def _name(self, cell: int) -> str:
         label, point = cell_at(self._box, int(cell))
-        swept = (k for k, axis in self._box.axes.items() if len(axis) > 1 and k != self._focus.along)
+        swept = (
+            k for k, axis in self._box.axes.items() if len(axis) > 1 and k != self._focus.along
+        )
         return " ".join([label, *(f"{name}={point[name]}" for name in swept)])
 
     def _estimate(self) -> None:
@@ -277,8 +283,10 @@ class Rounds:
                 column[:, cells] = values
 
     def _reduce(self, ds: xr.Dataset) -> xr.Dataset:
+        if not self._focus.along:
+            return summarize(ds, self._focus.metric)
         try:
-            return (shares if self._focus.along else summarize)(ds, self._focus.metric)
+            return shares(ds.reset_coords(drop=True), self._focus.metric)  # they slow each step
         except InputError as error:
             raise InputError(f"focus: {error}") from None
 

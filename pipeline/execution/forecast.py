@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsesweep.pipeline.execution.checks import Sample
-from sparsesweep.pipeline.execution.driver import check_sizes
+from sparsesweep.pipeline.execution.driver import check_sizes, start_rounds
 from sparsesweep.pipeline.execution.local import LocalScheduler, Resources
 from sparsesweep.pipeline.execution.memory import bytes_needed
 from sparsesweep.pipeline.execution.plan import BLOCK_SECONDS, REQUEST_SECONDS, by_size, runs_of
@@ -43,6 +43,8 @@ class Forecast:
     core_seconds: float  #: on this machine, without compiling
     cores: int  #: of this machine, that the run could keep busy
     at_least: bool  #: whether some call was too slow to wait for
+    #: If a focus has rounds to go, what `seeds` allows. All the above is then of the next round.
+    most_trials: int | None = None
 
 
 class _Speed(NamedTuple):
@@ -53,7 +55,10 @@ class _Speed(NamedTuple):
 
 def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
     """Model the cost of what is missing, and time a few trials of each entry to scale that."""
-    experiment, missing = run.experiment, store.missing()
+    experiment, rounds = run.experiment, start_rounds(store)
+    missing = store.missing()
+    if rounds and not missing.trials and rounds.advance():
+        missing = store.missing()
     check_sizes(experiment, missing, local=not resources.connect)
     modelled: dict[str, float] = defaultdict(float)
     samples: dict[str, list[Request]] = defaultdict(list)
@@ -75,7 +80,7 @@ def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
     store.require_room(missing, timed)
     footprint = store.forecast(missing, timed)
     return Forecast(
-        trials=store.grid.box.trials,
+        trials=int(store.wanted.sum()),
         to_compute=missing.trials,
         blocks=min(missing.trials, math.ceil(seconds / BLOCK_SECONDS)),
         disk_bytes=footprint.bytes,
@@ -84,6 +89,7 @@ def forecast_run(store: Store, run: Run, resources: Resources) -> Forecast:
         core_seconds=seconds,
         cores=max(1, int(min(local.threads, missing.trials, local.worker.memory / (memory or 1)))),
         at_least=any(speed.at_least for speed in speeds.values()),
+        most_trials=store.grid.box.trials if rounds and missing.trials else None,
     )
 
 

@@ -22,7 +22,7 @@ def with_focus(grid: Grid, given: Any) -> Grid:
 
 def _read(grid: Grid, given: Any) -> Focus:
     if not isinstance(given, Mapping):
-        raise InputError(f"expected keys, as in {{metric: success, within: 0.02}}, not {given!r:.40}")
+        raise InputError(f"write it like {{metric: success, within: 0.02}}, not {given!r:.40}")
     focus = validate(Focus, keys := lower_keys(given))
     metric = focus.metric if focus.metric in grid.metrics else focus.metric.lower()
     if metric not in grid.metrics:

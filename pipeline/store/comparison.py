@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.model.component import Component
+from sparsesweep.pipeline.model.focus import Focus
 from sparsesweep.pipeline.model.grid import Family, Grid
 from sparsesweep.pipeline.problems.streams import draws_fingerprint
 from sparsesweep.pipeline.store.manifest import Manifest
@@ -91,6 +92,7 @@ def compare(
         "variables": variables,
         "implied": tuple(sorted(implied)),
         "metrics": old.metrics | new.metrics,
+        "focus": _joined_focus(old, new),
     }
     grid = old.model_copy(update=changed)
     return Comparison(grid, afresh, keep & old.solvers.keys() - afresh)
@@ -99,6 +101,13 @@ def compare(
 def _joined(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """Both, in the order of `new` if that has them all."""
     return dict(new) if new.keys() >= old.keys() else old | new
+
+
+def _joined_focus(old: Grid, new: Grid) -> Focus | None:
+    """The focus that best describes a store after both runs."""
+    if not new.focus:
+        return None if new.box.covers(old.box) else old.focus
+    return old.focus if old.focus and old.focus.implies(new.focus) else new.focus
 
 
 def successor(was: Component, now: Component) -> Component:

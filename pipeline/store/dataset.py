@@ -86,6 +86,7 @@ def as_dataset(folder: Folder, manifest: Manifest, grid: Grid, success_tol: floa
         "fixed_matrix": int(_has_fixed_matrix(grid, coords)),
         "notes": json.dumps(warnings + notes),
     }
+    attrs |= {"focus": json.dumps(grid.focus.written())} if grid.focus else {}
     return with_derived(xr.Dataset(variables, coords, attrs))
 
 
@@ -143,7 +144,8 @@ class _Source:
         )
         self.sizes = [tile[name] for name in ("solver", *grid.box.axes, "seed")]
         room = min(_TILES_A_TASK, _VALUES_A_TASK // (math.prod(self.sizes) * values_a_trial(grid)))
-        for k, length in reversed([*enumerate((*grid.box.shape, grid.box.seeds))][1:]):
+        seeds = min(grid.box.seeds, manifest.seeds_asked().max())
+        for k, length in reversed([*enumerate((*grid.box.shape, seeds))][1:]):
             tiles = max(1, min(room, math.ceil(length / self.sizes[k])))
             self.sizes[k], room = self.sizes[k] * tiles, room // tiles
         self.__setstate__({})
@@ -214,6 +216,8 @@ class _Source:
             fault = None
             try:
                 view.require(label, self.ids.get(label))
+                if status is None and self.grid.focus and view.is_unasked(spans):
+                    return np.broadcast_to(np.int8(Status.UNASKED), shape)
                 if status is None:
                     found = view.status(spans).reshape(shape)
                     if not np.isin(found, (Status.PENDING, Status.FAILED)).any():
@@ -272,6 +276,9 @@ class _View:
         return [
             found[span.start : span.stop] for found, span in zip(self._places, spans, strict=False)
         ]
+
+    def is_unasked(self, spans: list[range]) -> bool:
+        return bool(spans[-1].start >= self._asked[np.ix_(*self._where(spans))].max())
 
     def status(self, spans: list[range]) -> NDArray[np.int8]:
         status, shape = np.empty([*map(len, spans)], np.int8), self.snapshot.manifest.tile_shape

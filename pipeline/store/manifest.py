@@ -36,6 +36,7 @@ class Manifest(BaseModel):
     superseded: list[str] = []  #: labels whose source has since been edited and relabelled
     #: Plug-ins of format 1, whose recovery was judged on the whole support.
     whole_support: list[str] = []
+    focusing: list[str] = []  #: labels for which a focus may yet ask for more seeds
     chunk_format: int = 2
 
     def but(self, **changes: Any) -> "Manifest":
@@ -108,7 +109,9 @@ def _room(grid: Grid) -> int:
 def best_tile_shape(grid: Grid, seeds_per_chunk: int | None) -> tuple[int, ...]:
     """Chunks of a good size to read. They span seeds first, then points while there is room."""
     room = _room(grid)
-    shape = [min(seeds_per_chunk, 16 * room) if seeds_per_chunk else _even(grid.box.seeds, room)]
+    # Under a focus most points have few seeds, and a long chunk would be mostly empty.
+    longest = min(room, max(256, 4 * math.isqrt(grid.box.seeds))) if grid.focus else room
+    shape = [min(seeds_per_chunk, 16 * room) if seeds_per_chunk else _even(grid.box.seeds, longest)]
     for length in grid.box.shape[:0:-1]:
         shape.insert(0, _even(length, max(1, room // math.prod(shape))))
     return 1, *shape

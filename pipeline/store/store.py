@@ -77,6 +77,7 @@ class Store:
         self._folder = location if isinstance(location, Folder) else open_folder(location)
         self._spec, self._claim = spec, ""
         self._part = spec.grid if spec else None  # what `dataset` shows
+        self.focus = spec.grid.focus if spec else None  #: that of the run, if it has one
         self._found = find_manifest(self._folder)
         self._snapshot: Snapshot | None = None
         self._afresh: set[str] = set()  # labels whose stored trials go
@@ -89,7 +90,7 @@ class Store:
             self._compare(spec, redo, keep)
         elif self._stored:
             self._whole = self.grid = self._stored.grid
-            self._wanted, self._needed = self._stored.seeds_asked(), self._stored.measured
+            self.wanted, self._needed = self._stored.seeds_asked(), self._stored.measured
         else:
             raise InputError(f"there is no sparsesweep store at {self}")
 
@@ -122,7 +123,9 @@ class Store:
             "variables": {k: v for k, v in self._whole.variables.items() if k not in foreign},
         }
         self.grid = grid.model_copy(update=changes)
-        self._wanted = np.full(grid.box.shape, grid.box.seeds, np.int32)
+        self.wanted = np.full(grid.box.shape, grid.box.seeds, np.int32)
+        if grid.focus:  # it goes on from the seeds that were asked for before
+            self.ask(self._asked_before()[np.ix_(*places(self._whole.box, grid.box))])
         self._needed = [k for k in self.grid.variables if k in grid.variables and k != "status"]
         if self._stored and self._stored.whole_support:
             self._widen(self._to_judge_again(self.missing()))
@@ -143,8 +146,8 @@ class Store:
             places(self._stored.grid.box, stored)[0]
         ]
         where = np.ix_(*places(box, part))
-        wanted[where] = np.maximum(wanted[where], self._wanted)
-        self.grid, self._wanted = self.grid.model_copy(update={"box": box}), wanted
+        wanted[where] = np.maximum(wanted[where], self.wanted)
+        self.grid, self.wanted = self.grid.model_copy(update={"box": box}), wanted
         self._needed += [k for k in JUDGED if k in self.grid.variables and k not in self._needed]
 
     def _read(self) -> Snapshot:
@@ -231,12 +234,20 @@ class Store:
     def ask(self, seeds: NDArray[Any]) -> None:
         """Want this many seeds of each solver at each point, in place of the spec's everywhere."""
         box = self.grid.box
-        self._wanted = np.broadcast_to(np.minimum(seeds, box.seeds), box.shape).astype(np.int32)
+        self.wanted = np.broadcast_to(np.minimum(seeds, box.seeds), box.shape).astype(np.int32)
+
+    def conclude(self) -> None:
+        """Record that the spec's solvers need no further round of a focus."""
+        if self._part and self._holder:
+            old = self._holder.manifest
+            focusing = [label for label in old.focusing if label not in self._part.solvers]
+            if focusing != old.focusing:
+                self._holder.change(old.but(focusing=focusing))
 
     def missing(self, *, failed: bool = True) -> Missing:
         """What is wanted but not stored. Missing, empty and foreign chunks hold nothing."""
         snapshot = self._read() if self._stored else None
-        wanted, needed = self._wanted, self._needed
+        wanted, needed = self.wanted, self._needed
         return find_missing(snapshot, self.grid, wanted, needed, afresh=self._afresh, failed=failed)
 
     def forecast(self, missing: Missing, samples: Iterable[Sample] = ()) -> Footprint:
@@ -251,16 +262,21 @@ class Store:
         """Refuse a run for which the disk lacks the space or the inodes."""
         require_room(self._folder, self.forecast(missing, samples))
 
+    def _asked_before(self) -> NDArray[np.int32]:
+        box = self._whole.box
+        asked = np.zeros(box.shape, np.int32)
+        if old := self._stored:
+            asked[tuple(map(slice, old.grid.box.shape))] = old.seeds_asked()
+            asked[[box.solvers.index(label) for label in self._afresh]] = 0
+        return asked
+
     def _planned(self, missing: Missing) -> Manifest:
         """The manifest that the store needs."""
         grid, old = self._whole, self._stored
         seeds_per_chunk = self._spec.seeds_per_chunk if self._spec else None
-        best, asked = best_tile_shape(grid, seeds_per_chunk), np.zeros(grid.box.shape, np.int32)
-        if old:
-            asked[tuple(map(slice, old.grid.box.shape))] = old.seeds_asked()
-            asked[[grid.box.solvers.index(label) for label in self._afresh]] = 0
+        best, asked = best_tile_shape(grid, seeds_per_chunk), self._asked_before()
         where = np.ix_(*places(grid.box, self.grid.box))
-        asked[where] = np.maximum(asked[where], self._wanted)
+        asked[where] = np.maximum(asked[where], self.wanted)
         solver_ids = dict(old.solver_ids if old else {})
         solver_ids |= {k: new_id() for k in self.grid.solvers if k not in solver_ids}
         solver_ids |= {label: new_id() for label in self._afresh}
@@ -269,6 +285,8 @@ class Store:
         )
         fields: dict[str, Any] = {"grid": grid, "asked": packed(asked), "tile_shape": best}
         fields |= {"solver_ids": solver_ids, "variable_ids": variable_ids}
+        if self.focus and (len(missing) or not old or old.grid != grid):
+            fields["focusing"] = sorted({*self.grid.solvers, *(old.focusing if old else ())})
         if not old:
             return Manifest(**fields, draws=draws_fingerprint(), versions=_versions({}))
         if old.chunk_format > 1:
@@ -381,7 +399,7 @@ class Store:
         grid = self._stored.grid
         if part := self._part:
             changes = {"box": part.box, "listed": part.listed, "solvers": self.grid.solvers}
-            grid = grid.model_copy(update=changes | {"family": part.family})
+            grid = grid.model_copy(update=changes | {"family": part.family, "focus": part.focus})
         return as_dataset(self._folder, self._stored, grid, success_tol)
 
 

@@ -39,6 +39,8 @@ class Survey:
     #: For each variable that was added later, the finished trials that do not have it yet.
     lacking: dict[str, int] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)  #: files whose trials are pending again
+    #: The solvers for which a focus has yet to decide whether it needs more trials.
+    focusing: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -209,7 +211,8 @@ def count_trials(snapshot: Snapshot) -> Survey:
         for label in box.in_order().solvers
     }
     running = [describe_holder(record) for record in holders(snapshot.folder).values()]
-    return Survey(table, running, dict(+lacking), snapshot.faults or [])
+    focusing = [label for label in table if label in manifest.focusing]
+    return Survey(table, running, dict(+lacking), snapshot.faults or [], focusing)
 
 
 def survey(store: Location) -> Survey:

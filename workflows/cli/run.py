@@ -69,6 +69,9 @@ def _print(expected: "Forecast") -> None:
 
     cores, seconds = expected.cores, expected.core_seconds
     shared = "at least " * expected.at_least + duration(seconds / cores)
+    if most := expected.most_trials:
+        print("focus:           these figures are for its next round; later ones follow from the")
+        print(f"                 results, and `seeds` allows {most:,} trials in all")
     print(f"trials:          {expected.trials:,} ({expected.to_compute:,} to compute)")
     print(f"blocks:          about {expected.blocks:,}")
     print(f"disk size:       about {size_text(expected.disk_bytes)}")

@@ -30,9 +30,11 @@ def status(
         return
     share = (totals.done + totals.skipped) / totals.sum() if totals.sum() else 1
     state = "complete" if share == 1 else f"incomplete: {int(share * 1000) / 10}% finished"
-    lines = [
-        "incomplete: a metric is still to be computed" if share == 1 and found.lacking else state
-    ]
+    if found.focusing:
+        state = f"incomplete: the focus may need more trials of {', '.join(found.focusing)}"
+    elif share == 1 and found.lacking:
+        state = "incomplete: a metric is still to be computed"
+    lines = [state]
     lines += [f"running: {who}" for who in found.holders]
     lines += [
         f"lacking: {name}, in {count:,} finished trials" for name, count in found.lacking.items()

@@ -18,7 +18,7 @@ from matplotlib.patches import Patch
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis import thresholds
 from sparsesweep.pipeline.analysis.axes import as_axis, check_axis, is_geometric
-from sparsesweep.pipeline.analysis.observations import observe
+from sparsesweep.pipeline.analysis.observations import observe, trimmed
 from sparsesweep.pipeline.analysis.plots import marks, style
 from sparsesweep.pipeline.analysis.plots.layout import Layout, choose_layout, thin
 from sparsesweep.pipeline.analysis.plots.transitions import transition_curves
@@ -64,7 +64,7 @@ def plot(
     With `threshold`, it draws where along that axis `metric` crosses `probability`. With `fastest`,
     it maps the solver of least median ``seconds`` among those whose `metric` reaches `probability`.
     """
-    observed = observe(ds, metric)
+    observed = observe(ds := trimmed(ds), metric)
     variable = observed.variable
     x, y, hue, threshold = (name and unreserved(name) for name in (x, y, hue, threshold))
     for name in filter(None, (x, y, hue)):

@@ -1,0 +1,86 @@
+"""Phase transitions to ±0.005 with `focus`, beside the release on a uniform grid of 60 values.
+
+The uniform grid needs as many seeds everywhere as the focus has at the crossing, since those points
+decide its interval. The release is timed on a few seeds and a third of the values, without its
+start-up, and scaled. benchmarks/jobs/store.py says how it is found. The job takes a few minutes.
+"""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import PROGRAM, Row
+from benchmarks.jobs.store import Side, released_program
+from sparsesweep.pipeline import open_sweep, threshold
+from sparsesweep.pipeline.model.status import Status
+
+WITHIN = 0.005
+DELTAS = [k / 10 for k in range(1, 10)]
+RHOS = [round(k / 60, 6) for k in range(1, 61)]
+GRID = {"design": "gaussian", "signal": "gaussian", "d": 800, "metrics": ["success"]}
+#: The release has one `s` for a sweep, and only the end of the lasso's path recovers a signal.
+SOLVERS = {"s_star": ["omp", "htp", "subspace_pursuit"], "max": ["lasso"]}
+FOCUSED = GRID | {
+    "rho": RHOS,
+    "s": "s_star",
+    "solvers": [*SOLVERS["s_star"], {"name": "lasso", "s": "max"}],
+    "seeds": 20_000,
+    "focus": {"metric": "success", "along": "rho", "within": WITHIN},
+}
+_TIMER = """
+import json, sys, tempfile, time
+from sparsesweep.pipeline import run
+for spec in json.load(sys.stdin):
+    with tempfile.TemporaryDirectory() as folder:
+        run(spec | {"d": 40, "rho": 0.3, "seeds": 1}, folder + "/warm", progress=False)
+        start = time.perf_counter()
+        run(spec, folder + "/timed", progress=False)
+        print((time.perf_counter() - start) / spec["seeds"] / len(spec["rho"]))
+"""
+
+
+def seconds_a_seed(python: Path, deltas: Sequence[float]) -> np.ndarray:
+    """What one seed of the whole axis costs the release, for each of `SOLVERS` and `deltas`."""
+    specs = [
+        GRID | {"delta": delta, "rho": RHOS[1::3], "s": s, "solvers": solvers, "seeds": seeds}
+        for s, solvers in SOLVERS.items()
+        for delta in deltas
+        for seeds in [max(2, round(0.6 / delta**2))]
+    ]
+    options = {"input": json.dumps(specs), "text": True, "check": True, "capture_output": True}
+    times = subprocess.run([python, "-I", "-c", _TIMER], **options).stdout.split()
+    return len(RHOS) * np.array(times, float).reshape(len(SOLVERS), -1)
+
+
+def rows(deltas: Sequence[float] = DELTAS) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        ours = Side(PROGRAM, Path(name) / "ours")
+        ours.run("warm", FOCUSED | {"d": 40, "delta": 0.5, "seeds": 1})
+        took = ours.run("focused", FOCUSED | {"delta": list(deltas)})
+        took += ours.call("query", "focused.zarr", "success", "--threshold", "rho")
+        ds = open_sweep(ours.folder / "focused.zarr")
+        found = threshold(ds, "success", "rho")
+        trials = (ds.status == Status.DONE).sum(["rho", "seed"]).compute()
+        cost = seconds_a_seed(released_program(Path(name)).with_name("python"), deltas)
+    assert (found.ci_high - found.ci_low <= 2 * WITHIN).all(), found.to_dataframe()
+    seeds, uniform = found["count"], len(RHOS) * found["count"]
+    job, peer = f"trials for a crossing to ±{WITHIN}", "a uniform grid"
+    yield Row(f"{job}, on average", float(trials.mean()), "trials", 10, peer, float(uniform.mean()))
+    worst = (uniform / trials).argmin(...)
+    yield Row(
+        "the same, where it saves least",
+        int(trials[worst]),
+        "trials",
+        10,
+        peer,
+        int(uniform[worst]),
+    )
+    needed = np.array([seeds.sel(solver=solvers).max("solver") for solvers in SOLVERS.values()])
+    job = f"{seeds.size} crossings at d = 800, from the shell"
+    yield Row(job, took, "s", 30, "the release", float(needed.max(axis=1) @ cost.sum(axis=1)))
+    peer = "the release, told the seeds for each δ"
+    yield Row("the same", took, "s", 30, peer, float((needed * cost).sum()))
