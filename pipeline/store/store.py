@@ -64,7 +64,7 @@ class Store:
 
     grid: Grid  #: what a run computes: the spec's box, with the store's components and variables
     _whole: Grid  #: the store's, once it holds the spec's
-    _wanted: NDArray[Any]  #: seeds, for each solver and point of `grid`
+    wanted: NDArray[Any]  #: seeds, for each solver and point of `grid`
     _needed: list[str]  #: the variables without which a trial is missing
 
     def __init__(
