@@ -92,7 +92,7 @@ def drive(
             local.stop()
             client = stack.enter_context(resources.connect())
             scheduler = stack.enter_context(RemoteScheduler(run, client))
-        with Progress(run.names, shown=resources.progress) as progress:
+        with Progress(run.names, shown=resources.progress, in_rounds=bool(rounds)) as progress:
             for missing in itertools.chain([first_work], work):
                 progress.tally.planned += missing.trials
                 plan = Plan(experiment, missing, writer.stride, trust.call_seconds)

@@ -33,7 +33,8 @@ class Tally:
 class Progress:
     """Counts the blocks as they end. Trouble is shown at once, even if it is not `shown`."""
 
-    def __init__(self, names: Names, *, shown: bool) -> None:
+    def __init__(self, names: Names, *, shown: bool, in_rounds: bool = False) -> None:
+        self._left = "left in this round" if in_rounds else "left"
         self.tally, self._names, self._shown = Tally(), names, shown
         self._named, self._bar, self._drawn = 0, None, 0
         self._in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
@@ -114,6 +115,7 @@ class Progress:
         parts = [f"{tally.ended:,}/{tally.planned:,} trials"]
         if tally.ended:
             rate = tally.ended / (time.monotonic() - self._start)
-            parts += [f"{rate:,.0f}/s", f"{duration((tally.planned - tally.ended) / rate)} left"]
+            left = duration((tally.planned - tally.ended) / rate)
+            parts += [f"{rate:,.0f}/s", f"{left} {self._left}"]
         parts += [f"{tally.failed:,} failed"] * bool(tally.failed)
         return ", ".join([*parts, f"{workers} worker{'s' * (workers != 1)}"])
