@@ -18,9 +18,10 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextvars import Context
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from sparsesweep.pipeline.cluster.preload import keep_freed_memory
 from sparsesweep.pipeline.trial import Experiment
@@ -85,8 +86,9 @@ Look = Callable[[Call | None, float], None]
 class Runner:
     """Does one piece of work at a time on an experiment, in a child process if `isolated`."""
 
-    def __init__(self, experiment: Experiment, *, isolated: bool) -> None:
-        self.isolated, self._experiment = isolated, experiment
+    def __init__(self, experiment: Experiment, context: Context, *, isolated: bool) -> None:
+        """A thread works in `context`, where NumPy keeps settings that the user may have made."""
+        self.isolated, self._experiment, self._context = isolated, experiment, context.copy()
         self.watch = Watch(bytearray(Watch.SIZE))
         self._executor: Any = None
 
@@ -94,7 +96,8 @@ class Runner:
         """The result of `work`. After an exception, the runner is fit only to be closed."""
         if not self.isolated:
             self._executor = self._executor or concurrent.futures.ThreadPoolExecutor(1)
-            return self._await(self._executor.submit(_do, work, self._experiment, self.watch), look)
+            task = _do, work, self._experiment, self.watch
+            return self._await(self._executor.submit(self._context.run, *task), look)
         from loky import BrokenProcessPool
 
         try:
@@ -162,23 +165,31 @@ class _OneBlasThread:
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
-        self._limits: list[threadpool_limits] = []
-        self._modules = 0
+        self._before: dict[str, tuple[Any, int]] = {}  # each library and its threads, by file
 
     def __enter__(self) -> None:
         import scipy.linalg.cython_blas  # noqa: F401  (the BLAS that Numba's kernels call)
 
+        # Some libraries have a limit for each thread, and a plug-in may load more of them.
         with self._lock:
-            # A limit reaches only the libraries that are loaded, and a plug-in may bring more.
-            if not self._users or len(sys.modules) != self._modules:
-                self._limits.append(threadpool_limits(1))
-            self._users, self._modules = self._users + 1, len(sys.modules)
+            for library in ThreadpoolController().lib_controllers:
+                self._before.setdefault(library.filepath, (library, library.num_threads))
+                self._set(library, 1)
+            self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
-            while self._limits and not self._users:
-                self._limits.pop().restore_original_limits()
+            while self._before and not self._users:
+                self._set(*self._before.popitem()[1])
+
+    @staticmethod
+    def _set(library: Any, threads: int) -> None:
+        # threadpoolctl silently ignores all threads but the first that set OpenBLAS's limit.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(threads)
+        release(force=True)
 
 
 one_blas_thread = _OneBlasThread()

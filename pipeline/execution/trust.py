@@ -10,7 +10,7 @@ import math
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.store.store import Store
-from sparsesweep.pipeline.trial import Experiment, run_trials
+from sparsesweep.pipeline.trial import Experiment
 
 #: Trials recomputed for each entry, and the seconds that all entries may take after a first trial.
 _TRIALS, _SECONDS = 8, 0.4
@@ -52,7 +52,6 @@ class _Inquiry(NamedTuple):
     labels: list[str]  #: those of one entry that it stands for; none if it is about the problems
     check: Check
     stored: bool = True  #: whether it compares with the store
-    strict: bool = False  #: whether the source may have changed, so that only agreement will do
 
 
 class _ScriptStateError(Exception):
@@ -90,7 +89,7 @@ def establish(
 
 def _decide(store: Store, inquiry: _Inquiry, verdict: _Verdict, trust: Trust) -> None:
     entry = store.grid.solvers[inquiry.labels[0]].entry
-    if verdict.difference and (verdict.repeatable or inquiry.strict):
+    if verdict.difference:
         raise store.refusal(entry, verdict.difference)
     if not verdict.repeatable:
         say(f"{entry} gives different answers to one problem, so its results cannot be checked")
@@ -116,7 +115,8 @@ def _inquiries(
             samples = telling(grid, store.samples(label, count), count)
             stored |= bool(samples)
             if strict and samples:
-                yield _Inquiry([label], _comparison(samples, _STRICT_SECONDS), strict=True)
+                requests = [request for request, _ in samples]
+                yield _Inquiry([label], Check(requests, partial(_compare_strictly, samples)))
             else:
                 columns.append(samples)
         if samples := list(filter(None, itertools.chain(*itertools.zip_longest(*columns)))):
@@ -197,15 +197,16 @@ def _first_look(request: Request, experiment: Experiment, watch: Watch) -> _Verd
 def _compare(
     samples: list[Sample], seconds: float, experiment: Experiment, watch: Watch
 ) -> _Verdict:
-    timer = Timer(watch)
-    if not (difference := disagreement(experiment, samples, timer, seconds)):
-        return _Verdict(samples[:1], timer.seconds())
-    request, repeatable = samples[k := timer.request][0], True
-    if experiment.grid.solvers[request.solver].call:
-        # A solver's own randomness may show only on some trials.
-        (again,) = run_trials(experiment, [request], timer.on(k))
-        repeatable = not disagreement(experiment, [(request, again)], timer.on(k), math.inf)
-    return _Verdict([], timer.seconds(), repeatable, difference)
+    difference = disagreement(experiment, samples, timer := Timer(watch), seconds)
+    return _Verdict([] if difference else samples[:1], timer.seconds(), difference=difference)
+
+
+def _compare_strictly(samples: list[Sample], experiment: Experiment, watch: Watch) -> _Verdict:
+    """The comparison passes over what rounding decides, and so would pass a random solver."""
+    point, _, solver, _ = samples[0][0]
+    if not first_samples(experiment, point, solver, watch)[1]:
+        return _Verdict([], difference="it now gives different answers to one problem")
+    return _compare(samples, _STRICT_SECONDS, experiment, watch)
 
 
 def _compare_as(
@@ -216,11 +217,10 @@ def _compare_as(
 
 
 def _qualify(samples: list[Sample], experiment: Experiment, watch: Watch) -> None:
-    verdict = _compare(samples, 0.0, experiment, watch)
-    if verdict.difference and verdict.repeatable:
+    if difference := disagreement(experiment, samples, watch, 0.0):
         raise InputError(
             f"{samples[0][0].solver} gives other results in a process on {socket.gethostname()} "
-            f"than in this run's check: {verdict.difference}. It may read a file, use a package, "
+            f"than in this run's check: {difference}. It may read a file, use a package, "
             "or draw numbers on import, that differ there"
         )
 
@@ -229,19 +229,14 @@ class Timer:
     """A watch that notes the quickest call in each role, which is free of compiling."""
 
     def __init__(self, watch: Watch) -> None:
-        self.request, self._watch = 0, watch
+        self._watch = watch
         self._quickest: dict[str, float] = {}
         self._role: str | None = None
         self._since = 0.0
 
     def __call__(self, request: int, seed: int, role: str | None) -> bool:
-        self.request = request
         self._note(role)
         return self._watch(request, seed, role)
-
-    def on(self, request: int) -> Callable[[int, int, str | None], bool]:
-        """The same watch, for work on that one request."""
-        return lambda _, seed, role: self(request, seed, role)
 
     def seconds(self) -> float:
         self._note(None)

@@ -10,6 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -59,6 +60,7 @@ class Worker:
         self.run, self.threads, self.memory = run, threads, memory
         self.isolates = True  #: if not, everything runs in this process
         self._say = say
+        self._context = copy_context() if run.experiment.plugins else Context()
         self._changed = threading.Condition()
         self._idle: dict[bool, list[Runner]] = {False: [], True: []}  # by `isolated`
         self._busy: list[Runner] = []
@@ -200,7 +202,11 @@ class Worker:
             if self._has_stopped():
                 raise InterruptedError
             idle = self._idle[isolated]
-            runner = idle.pop() if idle else Runner(self.run.experiment, isolated=isolated)
+            runner = (
+                idle.pop()
+                if idle
+                else Runner(self.run.experiment, self._context, isolated=isolated)
+            )
             self._busy.append(runner)
         sound = False
         try:

@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import dask.config
+import numpy as np
 import psutil
 from distributed import LocalCluster, Worker
 
@@ -75,6 +76,10 @@ def worker(address, fault):
         sys.modules["sparsesweep.pipeline.execution.remote"].code_fingerprint = lambda: "0ther"
     elif fault == "no sparsesweep":
         sys.modules.update(dict.fromkeys(name for name in sys.modules if "sparsesweep" in name))
+    elif fault == "other results":
+        mock.patch("numpy.sqrt", lambda x, sqrt=np.sqrt: 1.01 * sqrt(x)).start()
+    elif fault == "little memory":
+        os.environ["SLURM_MEM_PER_NODE"] = "1"
     elif fault == "own disk":
         Path("node").mkdir()
         os.chdir("node")

@@ -5,6 +5,7 @@ import pty
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,17 @@ s_star: 4
 epsilon: [0.5, 0.9]
 sigma2: 0.5
 seeds: 500
+s: {start: 1, stop: 40}
+solvers: [omp]
+"""
+#: Most of its points do not exist, and most levels of the rest exceed d.
+RAGGED = """design: gaussian
+fixed_matrix: true
+n: 60
+d: [4, 6, 8, 40]
+s_star: [2, 10, 50, 60, 70]
+sigma2: 0.5
+seeds: 2000
 s: {start: 1, stop: 40}
 solvers: [omp]
 """
@@ -47,13 +59,22 @@ def test_run_again_and_replay(call, tmp_path):
     np.testing.assert_allclose(stored, errors, rtol=1e-10)
 
 
-def test_dry_run_writes_nothing_and_foresees_the_size(call, tmp_path):
+@pytest.mark.parametrize("spec", [SPEC, RAGGED], ids=["paths", "ragged"])
+def test_dry_run_writes_nothing_and_foresees_the_size(call, tmp_path, spec):
+    (tmp_path / "sweep.yaml").write_text(spec)
     said = call("run sweep.yaml --dry-run").stdout
-    assert re.search(r"trials: +1,000 .*blocks: .*disk size: .*estimated time: ", said, re.DOTALL)
+    assert re.search(r"trials: +[\d,]+ .*blocks: .*disk size: .*estimated time: ", said, re.DOTALL)
     assert [file.name for file in tmp_path.iterdir()] == ["sweep.yaml"]
     call("run sweep.yaml")
-    size = sum(file.stat().st_size for file in (tmp_path / "sweep.zarr").rglob("c.*"))
-    assert float(re.search(r"([\d.]+) MB", said)[1]) == pytest.approx(size / 1e6, rel=0.2)
+    files = list((tmp_path / "sweep.zarr").rglob("*"))
+    size = sum(512 * file.stat().st_blocks for file in files)
+    number, unit = re.search(r"size: +about ([\d.]+) (.)B", said).groups()
+    assert 0.5 < float(number) * {"k": 1e3, "M": 1e6}[unit] / size < 2
+    assert int(re.search(r"files: +about (\d+)", said)[1]) == pytest.approx(len(files), rel=0.2)
+
+
+def test_version(call):
+    assert call("--version").stdout == f"sparsesweep {version('sparsesweep')}\n"
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import io
 import sys
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import forecast, open_sweep, run
 from sparsesweep.pipeline.execution import memory
+from sparsesweep.pipeline.execution.local import Resources
 from sparsesweep.pipeline.model.status import Status
 
 
@@ -75,8 +77,27 @@ def test_overlapping_sweeps_give_blas_its_threads_back(tmp_path):
 def test_a_notebook_gets_one_line_that_is_redrawn(tmp_path, monkeypatch):
     stream = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
     monkeypatch.setattr(sys, "stderr", stream)
-    solver = {"label": "f", "call": lambda A, y, s: time.sleep(0.02) or A[0]}
-    run(SMALL | {"solvers": [solver], "seeds": 30, "s": 3}, tmp_path / "s", workers=1)
+    solver = {"label": "f", "call": lambda A, y, s: time.sleep(0.03) or A[0]}
+    run(SMALL | {"solvers": [solver], "seeds": 60, "s": 3}, tmp_path / "s", workers=1)
     _, shown, _ = stream.getvalue().split("\n")
-    assert any("━" in line and "/30 trials" in line for line in shown.split("\r"))
-    assert shown.split("\r")[-1].startswith("30 trials done")
+    assert any("━" in line and "/60 trials" in line for line in shown.split("\r"))
+    assert shown.split("\r")[-1].startswith("60 trials done")
+
+
+def test_a_forecast_never_draws_a_large_matrix(tmp_path):
+    spec = SMALL | {"design": "dct", "n": 4096, "d": 16384, "s_star": 100, "s": "s_star"}
+    tracemalloc.start()
+    try:
+        expected = forecast(spec, tmp_path / "s")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * 4096 * 16384 / 4
+    assert expected.to_compute == 6
+    assert expected.core_seconds > 0
+
+
+def test_a_forecast_allows_for_every_call_of_a_slow_plug_in(tmp_path):
+    solver = {"label": "f", "call": lambda A, y, s: time.sleep(0.05) or A[0]}
+    expected = forecast(SMALL | {"solvers": [solver]}, tmp_path / "s", Resources(workers=1))
+    assert expected.core_seconds > 0.05 * SMALL["seeds"] * len(SMALL["s"])

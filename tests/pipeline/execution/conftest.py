@@ -1,0 +1,1 @@
+from faults.fixtures import bench, unbroken  # noqa: F401
