@@ -118,7 +118,8 @@ class RemoteScheduler:
         """Have them store what they have finished, and end their child processes."""
         with contextlib.suppress(Exception):  # the fault that ended the run is the one to report
             self._client.run(self._entry, self._name, None, on_error="ignore")
-            distributed.wait(list(self._running), GRACE) if self.threads else None
+            with self._client.as_current():
+                distributed.wait(list(self._running) if self.threads else [], GRACE)
 
 
 def _entry() -> Callable[[str, bytes | None], Any]:
