@@ -21,6 +21,7 @@ from sparsesweep.pipeline.execution import plan
 from sparsesweep.pipeline.execution.driver import describe_run
 from sparsesweep.pipeline.execution.local import Resources
 from sparsesweep.pipeline.execution.progress import Tally
+from sparsesweep.pipeline.store.journal import JOURNAL
 from sparsesweep.pipeline.store.store import Store
 
 S_HAT = MILLION | {"metrics": ["s_hat"]}
@@ -39,19 +40,19 @@ def solve(A, y, s):
 
 
 def start_rows(scratch: Scratch, shape: str, spec: dict) -> Iterator[Row]:
-    """The first chunk is stored a little after the first block starts, so this errs high."""
-    status = scratch.clear() / "status"
+    """The first trials are stored a little after the first block starts, so this errs high."""
+    store = scratch.clear()
     YAML(typ="safe").dump(spec, scratch.spec)
     start, first, peak = time.perf_counter(), None, 0
     with psutil.Popen([PROGRAM, "run", scratch.spec], stderr=subprocess.DEVNULL) as driver:
         while first is None or time.perf_counter() - start < first + 3:
             assert driver.poll() is None
             peak = max(peak, driver.memory_info().rss)
-            if first is None and any(status.glob("c.*")):
+            if first is None and (any(store.glob("status/c.*")) or any(store.glob(f"{JOURNAL}/*"))):
                 first = time.perf_counter() - start
             time.sleep(0.02)
         driver.terminate()
-    yield Row(f"10⁸ paths, {shape}: from the shell to the first stored chunk", first, "s", 5)
+    yield Row(f"10⁸ paths, {shape}: from the shell to the first stored trials", first, "s", 5)
     yield Row(f"10⁸ paths, {shape}: the driver's memory, with its threads", peak / 1e6, "MB", 500)
 
 

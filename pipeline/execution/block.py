@@ -3,7 +3,7 @@
 import math
 import shlex
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -47,8 +47,8 @@ class Report:
     failures: list[Failure] = field(default_factory=list)
     left: list[Request] = field(default_factory=list)  #: to be handed out again
     #: By solver: the seconds spent drawing, solving and scoring, and the cost model's for the same.
-    computing: Counter[str] = field(default_factory=Counter)
-    modelled: Counter[str] = field(default_factory=Counter)
+    computing: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    modelled: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     working: float = 0.0  #: seconds, with the writing
 
     def count(self, request: Request, trials: Trials) -> int:

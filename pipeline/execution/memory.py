@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import resource
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -31,8 +30,8 @@ def local_memory() -> Memory:
     machine, own = psutil.virtual_memory(), psutil.Process().memory_info()
     limits = [Memory(machine.total, machine.available)]
     limits += [Memory(most, most - own.rss) for most in (*_cgroup_limits(), *_job_limits())]
-    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
-        if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+    for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA) if psutil.LINUX else ():
+        if (most := psutil.Process().rlimit(kind)[0]) != psutil.RLIM_INFINITY:
             limits.append(Memory(most, most - own.vms))
     return Memory(*map(min, zip(*limits, strict=True)))
 

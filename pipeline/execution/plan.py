@@ -163,6 +163,7 @@ class Plan:
         fresh, shapes = experiment.is_fresh(point), experiment.grid.family.shapes_matrix
         trials = sum(len(request.seeds) for request in real)
         interpreted = REQUEST_SECONDS * len(requests) + _TRIAL_SECONDS[fresh] * trials
+        modelled = sum(REQUEST_SECONDS + p.modelled * len(p.request.seeds) for p in pieces)
         worth_processes = bool(self._speed) and self.seconds_left > _SHORT_RUN
         return Block(
             requests,
@@ -170,7 +171,7 @@ class Plan:
             memory=bytes_needed(experiment, point, users_code=users_code),
             matrix=None if fresh else tuple(value for k, value in point.items() if shapes(k)),
             isolated=users_code,
-            interpreted=interpreted / seconds if worth_processes else 0.0,
+            interpreted=interpreted / modelled if worth_processes else 0.0,
         )
 
     def _pieces(self, runs: NDArray[np.intp], groups: NDArray[np.intp]) -> Iterator[_Piece]:

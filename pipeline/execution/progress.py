@@ -55,11 +55,13 @@ class Progress:
             self._bar.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, fault: type[BaseException] | None, *_: object) -> None:
         if self._bar:
             self._bar.stop()
         tally, seconds = self.tally, time.monotonic() - self._start
-        if self._shown:
+        if self._drawn:
+            self._redraw("")
+        if self._shown and not fault:  # blocks that were cut short have not been counted
             skipped = f", {tally.skipped:,} skipped as impossible" if tally.skipped else ""
             rate = f"{tally.done / seconds:,.0f} a second"
             self._say(f"{tally.done:,} trials done in {duration(seconds)} ({rate}){skipped}")

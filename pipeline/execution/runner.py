@@ -19,6 +19,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import Context
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
@@ -59,6 +60,11 @@ class Watch:
 
     def __init__(self, memory: Any) -> None:
         self._memory, self._count = memory, 0
+
+    @classmethod
+    def over(cls, file: Path) -> "Watch":
+        with file.open("r+b") as opened:
+            return cls(mmap.mmap(opened.fileno(), cls.SIZE))
 
     def __call__(self, request: int, seed: int, role: str | None) -> bool:
         self._count += 1
@@ -121,11 +127,12 @@ class Runner:
 
     def _await(self, future: Any, look: Look) -> Any:
         # The age is taken here, so a record read while half written is only a new call.
-        seen, since = self.watch.read(), time.monotonic()
+        seen, age, clock = self.watch.read(), 0.0, time.monotonic()
         while not concurrent.futures.wait([future], _LOOK_SECONDS).done:
-            if (now := self.watch.read()) != seen:
-                seen, since = now, time.monotonic()
-            look(seen[1], time.monotonic() - since)
+            before, seen, then, clock = seen, self.watch.read(), clock, time.monotonic()
+            # A long gap means that the whole run was paused, as by Ctrl-Z.
+            age = age + min(clock - then, 10 * _LOOK_SECONDS) if seen == before else 0.0
+            look(seen[1], age)
         return future.result()
 
     def _start_child(self, look: Look) -> None:
@@ -133,13 +140,13 @@ class Runner:
 
         # A nanny marks its worker as a daemon, which may have no children. Ours end with it.
         multiprocessing.current_process().daemon = False
-        with tempfile.NamedTemporaryFile(prefix="sparsesweep-", buffering=0) as file:
-            file.write(bytes(Watch.SIZE))
-            self.watch = Watch(mmap.mmap(file.fileno(), Watch.SIZE))
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            (file := Path(folder, "watch")).write_bytes(bytes(Watch.SIZE))
+            self.watch = Watch.over(file)
             self._executor = ProcessPoolExecutor(
                 1,
                 initializer=_set_up_child,
-                initargs=(os.getpid(), file.name),
+                initargs=(os.getpid(), file),
                 env=_CHILD_ENVIRONMENT,
             )
             with _interrupts_blocked():
@@ -152,6 +159,9 @@ def _interrupts_blocked() -> Iterator[None]:
     """Ctrl-C is for the driver. A process inherits the signals that its starter blocks."""
     from multiprocessing import resource_tracker
 
+    if sys.platform == "win32":
+        yield
+        return
     resource_tracker.ensure_running()  # starting it unblocks them
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
@@ -207,11 +217,10 @@ def _do(work: Work, experiment: Experiment, watch: Watch) -> Any:
 _child: dict[str, Any] = {}
 
 
-def _set_up_child(parent: int, watch_file: str) -> None:
+def _set_up_child(parent: int, watch_file: Path) -> None:
     _end_with(parent)
     keep_freed_memory()
-    with open(watch_file, "r+b") as file:  # noqa: PTH123
-        _child["watch"] = Watch(mmap.mmap(file.fileno(), Watch.SIZE))
+    _child["watch"] = Watch.over(watch_file)
 
 
 def _end_with(parent: int) -> None:

@@ -152,7 +152,7 @@ def _comparison(samples: list[Sample], seconds: float) -> Check:
     return Check([request for request, _ in samples], partial(_compare, samples, seconds))
 
 
-def _inquire(worker: Worker, inquiry: _Inquiry) -> _Verdict | None:
+def _inquire(worker: Worker, inquiry: _Inquiry, *, retry: bool = True) -> _Verdict | None:
     """None if the check cannot be made here. The run itself names a trial that crashes or hangs."""
     experiment, timeout, check = worker.run.experiment, worker.run.timeout, inquiry.check
     entries = max(experiment.matrix_entries(request.point) for request in check.requests)
@@ -162,7 +162,11 @@ def _inquire(worker: Worker, inquiry: _Inquiry) -> _Verdict | None:
     try:
         there: _Verdict = worker.check(check, limit)
     except CrashError as crash:
-        return _Verdict([], difference=str(crash)) if inquiry.stored else None
+        if not inquiry.stored:
+            return None
+        if crash.timed_out or not retry:
+            return _Verdict([], difference=f"a stored trial now ends in {crash}")
+        return _inquire(worker, inquiry, retry=False)
     # A function from a script travels without the library settings that the script has made.
     live = _live_calls(experiment, check.requests[0].solver)
     if live and inquiry.labels and worker.isolates and there.repeatable:

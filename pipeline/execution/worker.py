@@ -32,6 +32,7 @@ SLOW_SECONDS = 5.0
 _SLOW_FACTOR = 20
 #: Seconds to wait for a busy child before starting another, which takes longer.
 _CHILD_WAIT = 0.25
+_CHILD_BYTES = 100_000_000  # for its interpreter and libraries
 
 
 class Check(NamedTuple):
@@ -193,7 +194,10 @@ class Worker:
     def _runner(self, memory: int, matrix: Hashable, *, isolated: bool) -> Iterator[Runner]:
         """A runner, once there is `memory` to spare. One that meets an exception is closed."""
         isolated &= self.isolates
-        hold = (object() if isolated or matrix is None else matrix), memory
+        hold = (
+            (object() if isolated or matrix is None else matrix),
+            memory + isolated * _CHILD_BYTES,
+        )
         with self._changed:
             self._changed.wait_for(lambda: self._has_stopped() or self._fits(hold))
             self._held.append(hold)
