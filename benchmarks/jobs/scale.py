@@ -94,16 +94,18 @@ def feeding_rows(scratch: Scratch, client: Client) -> Iterator[Row]:
 
 
 def sleepers_row(scratch: Scratch, workers: int, *options: str) -> Row:
-    """From when the last process makes its first call, until the last call ends."""
+    """From when the last process begins to contribute, until the last call ends.
+
+    A process's first call is its check, and it loads the kernels that score a trial after that.
+    """
     log = scratch.spec.with_name("calls")
     log.write_text("")
     scratch.spec.with_name("sleeper.py").write_text(SLEEPER)
     spec = {"design": "gaussian", "n": 20, "d": 10, "s_star": 2, "s": 2, "seeds": 100 * workers}
     scratch.command(spec | {"solvers": [{"call": "sleeper.py:solve"}]}, *options)
     pids, starts, ends = np.loadtxt(log, unpack=True)
-    _, firsts = np.unique(pids, return_index=True)
-    assert len(firsts) == workers
-    since = starts[firsts].max()
+    assert len({*pids}) == workers
+    since = max(starts[pids == pid][1] for pid in {*pids})
     busy = np.sum(ends.clip(since) - starts.clip(since)) / (workers * (ends.max() - since))
     job = f"idle time of {workers} processes on a plug-in that sleeps 0.5 s, `{' '.join(options)}`"
     return Row(job, 100 * (1 - busy), "%", 10)

@@ -63,7 +63,7 @@ class Report:
         self.failures += [Failure(request._replace(seeds=v), k) for k, v in seeds.items()]
         if counts[Status.PENDING]:
             self.left += _runs(request, status == Status.PENDING)
-        return counts[Status.DONE] + counts[Status.FAILED]
+        return int(counts[Status.DONE] + counts[Status.FAILED])
 
 
 def run_block(block: Block, writer: Writer, experiment: Experiment, watch: Watch) -> Report:

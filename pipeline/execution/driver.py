@@ -2,7 +2,9 @@
 
 import contextlib
 import queue
+import threading
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -101,18 +103,38 @@ def compute(plan: Plan, scheduler: Scheduler, store: Store, progress: Progress) 
     """The scheduling loop. A block is cut only when there is room for it, by the latest timings."""
     running: dict[Any, Block] = {}
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    while True:
-        scheduler.tend(plan.seconds_left)
-        while len(running) < scheduler.window and (block := plan.take(max(1, scheduler.threads))):
-            running[future := scheduler.submit(block)] = block
-            future.add_done_callback(ended.put)
-        if not running:
-            return
-        for future in _arrivals(ended):
-            plan.learn(report := scheduler.report(future, running.pop(future)))
-            progress.add(report)
-        progress.show(scheduler.threads)
-        store.fold_if_due()
+    with _folding(store) as folding:
+        while True:
+            scheduler.tend(plan.seconds_left)
+            while len(running) < scheduler.window and (block := plan.take(scheduler.threads or 1)):
+                running[future := scheduler.submit(block)] = block
+                future.add_done_callback(ended.put)
+            if not running:
+                return
+            for future in _arrivals(ended):
+                plan.learn(report := scheduler.report(future, running.pop(future)))
+                progress.add(report)
+            progress.show(scheduler.threads)
+            if folding.done():
+                folding.result()  # raises its fault
+
+
+@contextlib.contextmanager
+def _folding(store: Store) -> Iterator[Future[None]]:
+    """Fold the store's journal on another thread, since workers must be fed meanwhile."""
+
+    def fold() -> None:
+        while not over.wait(1.0):
+            store.fold_if_due()
+
+    over = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        folding = pool.submit(fold)
+        try:
+            yield folding
+        finally:
+            over.set()
+    folding.result()
 
 
 def _arrivals(ended: queue.SimpleQueue[Any]) -> Iterator[Any]:

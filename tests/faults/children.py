@@ -80,6 +80,8 @@ def worker(address, fault):
         mock.patch("numpy.sqrt", lambda x, sqrt=np.sqrt: 1.01 * sqrt(x)).start()
     elif fault == "little memory":
         os.environ["SLURM_MEM_PER_NODE"] = "1"
+    elif fault == "small share":
+        sys.modules["sparsesweep.pipeline.execution.remote"]._SHARE_OF_LIMIT = 1e-6
     elif fault == "own disk":
         Path("node").mkdir()
         os.chdir("node")

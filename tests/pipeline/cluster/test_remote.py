@@ -103,6 +103,14 @@ def test_ctrl_c_keeps_the_calls_that_workers_have_finished(bench, cluster):
     assert len(set(bench.calls)) - 1 <= bench.trials_done < 400
 
 
+def test_a_problem_too_large_for_one_worker_runs_beside_it(bench, cluster):
+    bench.write_spec(solvers=["omp"], n=400, d=400, seeds=2)
+    worker, driver = bench.worker(cluster, "small share"), run_on(bench, cluster)
+    driver.until(lambda: len(worker.family()) > 1)
+    driver.ends_with(0)
+    assert bench.trials_done == 2
+
+
 @pytest.mark.parametrize(
     ("fault", "joins", "message"),
     [
