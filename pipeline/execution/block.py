@@ -16,6 +16,9 @@ from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.store.writer import Writer
 from sparsesweep.pipeline.trial import Experiment, run_trials
 
+#: A block is cut short after three times its expected time, and this much more.
+_SPARE_SECONDS = 2.0
+
 
 @dataclass(frozen=True)
 class Block:
@@ -72,7 +75,7 @@ def run_block(block: Block, writer: Writer, experiment: Experiment, watch: Watch
     If it takes far longer than expected, it stores what it has and hands back the rest.
     """
     start, report, current = time.perf_counter(), Report(), None
-    deadline = start + 2 + 3 * block.seconds if block.trials > 1 else math.inf
+    deadline = start + _SPARE_SECONDS + 3 * block.seconds if block.trials > 1 else math.inf
 
     def in_time(request: int, seed: int, role: str | None) -> bool:
         nonlocal current

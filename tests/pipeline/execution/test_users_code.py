@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ from faults.children import impatient_run, is_gone, wait_until
 from sweeps import SMALL
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline import open_sweep, read_failures, run
+from sparsesweep.pipeline import open_sweep, read_failures, run, survey
+from sparsesweep.pipeline.execution import block
 from sparsesweep.pipeline.model.status import Status
 
 SPEC = SMALL | {"s": 3}
@@ -136,6 +138,21 @@ def test_a_function_that_relies_on_its_script_stays_in_it(tmp_path, capsys):
         one = run(SPEC | {"solvers": [solver]}, tmp_path / "one", workers=1, progress=False)
     assert "gives other results in a new process" in capsys.readouterr().err
     xr.testing.assert_equal(one, two)
+
+
+def test_a_block_that_overruns_stores_what_it_has_so_a_kill_loses_little(tmp_path, monkeypatch):
+    def slows_down(A, y, s):
+        if len(y) > 30:
+            stored.append(survey(tmp_path / "s").counts["slows_down"]["done"])
+            time.sleep(0.05)
+        return A[0]
+
+    stored = []
+    monkeypatch.setattr(block, "_SPARE_SECONDS", 0.0)
+    spec = SPEC | {"solvers": [slows_down], "n": [30, 31], "seeds": 20}
+    ds = run(spec, tmp_path / "s", workers=1, progress=False)
+    assert (ds.status == Status.DONE).all()
+    assert stored[-1] > stored[0]
 
 
 def test_one_worker_refuses_a_timeout(tmp_path):
