@@ -21,6 +21,7 @@ from sparsesweep.pipeline.execution import plan
 from sparsesweep.pipeline.execution.driver import describe_run
 from sparsesweep.pipeline.execution.local import Resources
 from sparsesweep.pipeline.execution.progress import Tally
+from sparsesweep.pipeline.store.journal import JOURNAL
 from sparsesweep.pipeline.store.store import Store
 
 S_HAT = MILLION | {"metrics": ["s_hat"]}
@@ -39,19 +40,19 @@ def solve(A, y, s):
 
 
 def start_rows(scratch: Scratch, shape: str, spec: dict) -> Iterator[Row]:
-    """The first chunk is stored a little after the first block starts, so this errs high."""
-    status = scratch.clear() / "status"
+    """The first trials are stored a little after the first block starts, so this errs high."""
+    store = scratch.clear()
     YAML(typ="safe").dump(spec, scratch.spec)
     start, first, peak = time.perf_counter(), None, 0
     with psutil.Popen([PROGRAM, "run", scratch.spec], stderr=subprocess.DEVNULL) as driver:
         while first is None or time.perf_counter() - start < first + 3:
             assert driver.poll() is None
             peak = max(peak, driver.memory_info().rss)
-            if first is None and any(status.glob("c.*")):
+            if first is None and (any(store.glob("status/c.*")) or any(store.glob(f"{JOURNAL}/*"))):
                 first = time.perf_counter() - start
             time.sleep(0.02)
         driver.terminate()
-    yield Row(f"10⁸ paths, {shape}: from the shell to the first stored chunk", first, "s", 5)
+    yield Row(f"10⁸ paths, {shape}: from the shell to the first stored trials", first, "s", 5)
     yield Row(f"10⁸ paths, {shape}: the driver's memory, with its threads", peak / 1e6, "MB", 500)
 
 
@@ -93,16 +94,18 @@ def feeding_rows(scratch: Scratch, client: Client) -> Iterator[Row]:
 
 
 def sleepers_row(scratch: Scratch, workers: int, *options: str) -> Row:
-    """From when the last process makes its first call, until the last call ends."""
+    """From when the last process begins to contribute, until the last call ends.
+
+    A process's first call is its check, and it loads the kernels that score a trial after that.
+    """
     log = scratch.spec.with_name("calls")
     log.write_text("")
     scratch.spec.with_name("sleeper.py").write_text(SLEEPER)
     spec = {"design": "gaussian", "n": 20, "d": 10, "s_star": 2, "s": 2, "seeds": 100 * workers}
     scratch.command(spec | {"solvers": [{"call": "sleeper.py:solve"}]}, *options)
     pids, starts, ends = np.loadtxt(log, unpack=True)
-    _, firsts = np.unique(pids, return_index=True)
-    assert len(firsts) == workers
-    since = starts[firsts].max()
+    assert len({*pids}) == workers
+    since = max(starts[pids == pid][1] for pid in {*pids})
     busy = np.sum(ends.clip(since) - starts.clip(since)) / (workers * (ends.max() - since))
     job = f"idle time of {workers} processes on a plug-in that sleeps 0.5 s, `{' '.join(options)}`"
     return Row(job, 100 * (1 - busy), "%", 10)

@@ -3,7 +3,7 @@
 import math
 import shlex
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.store.writer import Writer
 from sparsesweep.pipeline.trial import Experiment, run_trials
+
+#: A block is cut short after three times its expected time, and this much more.
+_SPARE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ class Report:
     failures: list[Failure] = field(default_factory=list)
     left: list[Request] = field(default_factory=list)  #: to be handed out again
     #: By solver: the seconds spent drawing, solving and scoring, and the cost model's for the same.
-    computing: Counter[str] = field(default_factory=Counter)
-    modelled: Counter[str] = field(default_factory=Counter)
+    computing: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    modelled: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     working: float = 0.0  #: seconds, with the writing
 
     def count(self, request: Request, trials: Trials) -> int:
@@ -63,7 +66,7 @@ class Report:
         self.failures += [Failure(request._replace(seeds=v), k) for k, v in seeds.items()]
         if counts[Status.PENDING]:
             self.left += _runs(request, status == Status.PENDING)
-        return counts[Status.DONE] + counts[Status.FAILED]
+        return int(counts[Status.DONE] + counts[Status.FAILED])
 
 
 def run_block(block: Block, writer: Writer, experiment: Experiment, watch: Watch) -> Report:
@@ -72,7 +75,7 @@ def run_block(block: Block, writer: Writer, experiment: Experiment, watch: Watch
     If it takes far longer than expected, it stores what it has and hands back the rest.
     """
     start, report, current = time.perf_counter(), Report(), None
-    deadline = start + 2 + 3 * block.seconds if block.trials > 1 else math.inf
+    deadline = start + _SPARE_SECONDS + 3 * block.seconds if block.trials > 1 else math.inf
 
     def in_time(request: int, seed: int, role: str | None) -> bool:
         nonlocal current

@@ -18,9 +18,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextvars import Context
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from sparsesweep.pipeline.cluster.preload import keep_freed_memory
 from sparsesweep.pipeline.trial import Experiment
@@ -59,6 +61,11 @@ class Watch:
     def __init__(self, memory: Any) -> None:
         self._memory, self._count = memory, 0
 
+    @classmethod
+    def over(cls, file: Path) -> "Watch":
+        with file.open("r+b") as opened:
+            return cls(mmap.mmap(opened.fileno(), cls.SIZE))
+
     def __call__(self, request: int, seed: int, role: str | None) -> bool:
         self._count += 1
         self._LAYOUT.pack_into(self._memory, 0, self._count, request, seed, (role or "").encode())
@@ -85,8 +92,9 @@ Look = Callable[[Call | None, float], None]
 class Runner:
     """Does one piece of work at a time on an experiment, in a child process if `isolated`."""
 
-    def __init__(self, experiment: Experiment, *, isolated: bool) -> None:
-        self.isolated, self._experiment = isolated, experiment
+    def __init__(self, experiment: Experiment, context: Context, *, isolated: bool) -> None:
+        """A thread works in `context`, where NumPy keeps settings that the user may have made."""
+        self.isolated, self._experiment, self._context = isolated, experiment, context.copy()
         self.watch = Watch(bytearray(Watch.SIZE))
         self._executor: Any = None
 
@@ -94,7 +102,8 @@ class Runner:
         """The result of `work`. After an exception, the runner is fit only to be closed."""
         if not self.isolated:
             self._executor = self._executor or concurrent.futures.ThreadPoolExecutor(1)
-            return self._await(self._executor.submit(_do, work, self._experiment, self.watch), look)
+            task = _do, work, self._experiment, self.watch
+            return self._await(self._executor.submit(self._context.run, *task), look)
         from loky import BrokenProcessPool
 
         try:
@@ -118,11 +127,12 @@ class Runner:
 
     def _await(self, future: Any, look: Look) -> Any:
         # The age is taken here, so a record read while half written is only a new call.
-        seen, since = self.watch.read(), time.monotonic()
+        seen, age, clock = self.watch.read(), 0.0, time.monotonic()
         while not concurrent.futures.wait([future], _LOOK_SECONDS).done:
-            if (now := self.watch.read()) != seen:
-                seen, since = now, time.monotonic()
-            look(seen[1], time.monotonic() - since)
+            before, seen, then, clock = seen, self.watch.read(), clock, time.monotonic()
+            # A long gap means that the whole run was paused, as by Ctrl-Z.
+            age = age + min(clock - then, 10 * _LOOK_SECONDS) if seen == before else 0.0
+            look(seen[1], age)
         return future.result()
 
     def _start_child(self, look: Look) -> None:
@@ -130,13 +140,13 @@ class Runner:
 
         # A nanny marks its worker as a daemon, which may have no children. Ours end with it.
         multiprocessing.current_process().daemon = False
-        with tempfile.NamedTemporaryFile(prefix="sparsesweep-", buffering=0) as file:
-            file.write(bytes(Watch.SIZE))
-            self.watch = Watch(mmap.mmap(file.fileno(), Watch.SIZE))
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            (file := Path(folder, "watch")).write_bytes(bytes(Watch.SIZE))
+            self.watch = Watch.over(file)
             self._executor = ProcessPoolExecutor(
                 1,
                 initializer=_set_up_child,
-                initargs=(os.getpid(), file.name),
+                initargs=(os.getpid(), file),
                 env=_CHILD_ENVIRONMENT,
             )
             with _interrupts_blocked():
@@ -149,6 +159,9 @@ def _interrupts_blocked() -> Iterator[None]:
     """Ctrl-C is for the driver. A process inherits the signals that its starter blocks."""
     from multiprocessing import resource_tracker
 
+    if sys.platform == "win32":
+        yield
+        return
     resource_tracker.ensure_running()  # starting it unblocks them
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
@@ -162,23 +175,31 @@ class _OneBlasThread:
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
-        self._limits: list[threadpool_limits] = []
-        self._modules = 0
+        self._before: dict[str, tuple[Any, int]] = {}  # each library and its threads, by file
 
     def __enter__(self) -> None:
         import scipy.linalg.cython_blas  # noqa: F401  (the BLAS that Numba's kernels call)
 
+        # Some libraries have a limit for each thread, and a plug-in may load more of them.
         with self._lock:
-            # A limit reaches only the libraries that are loaded, and a plug-in may bring more.
-            if not self._users or len(sys.modules) != self._modules:
-                self._limits.append(threadpool_limits(1))
-            self._users, self._modules = self._users + 1, len(sys.modules)
+            for library in ThreadpoolController().lib_controllers:
+                self._before.setdefault(library.filepath, (library, library.num_threads))
+                self._set(library, 1)
+            self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
-            while self._limits and not self._users:
-                self._limits.pop().restore_original_limits()
+            while self._before and not self._users:
+                self._set(*self._before.popitem()[1])
+
+    @staticmethod
+    def _set(library: Any, threads: int) -> None:
+        # threadpoolctl silently ignores all threads but the first that set OpenBLAS's limit.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(threads)
+        release(force=True)
 
 
 one_blas_thread = _OneBlasThread()
@@ -196,11 +217,10 @@ def _do(work: Work, experiment: Experiment, watch: Watch) -> Any:
 _child: dict[str, Any] = {}
 
 
-def _set_up_child(parent: int, watch_file: str) -> None:
+def _set_up_child(parent: int, watch_file: Path) -> None:
     _end_with(parent)
     keep_freed_memory()
-    with open(watch_file, "r+b") as file:  # noqa: PTH123
-        _child["watch"] = Watch(mmap.mmap(file.fileno(), Watch.SIZE))
+    _child["watch"] = Watch.over(watch_file)
 
 
 def _end_with(parent: int) -> None:

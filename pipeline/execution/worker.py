@@ -10,6 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ SLOW_SECONDS = 5.0
 _SLOW_FACTOR = 20
 #: Seconds to wait for a busy child before starting another, which takes longer.
 _CHILD_WAIT = 0.25
+_CHILD_BYTES = 100_000_000  # for its interpreter and libraries
 
 
 class Check(NamedTuple):
@@ -59,6 +61,7 @@ class Worker:
         self.run, self.threads, self.memory = run, threads, memory
         self.isolates = True  #: if not, everything runs in this process
         self._say = say
+        self._context = copy_context() if run.experiment.plugins else Context()
         self._changed = threading.Condition()
         self._idle: dict[bool, list[Runner]] = {False: [], True: []}  # by `isolated`
         self._busy: list[Runner] = []
@@ -191,7 +194,10 @@ class Worker:
     def _runner(self, memory: int, matrix: Hashable, *, isolated: bool) -> Iterator[Runner]:
         """A runner, once there is `memory` to spare. One that meets an exception is closed."""
         isolated &= self.isolates
-        hold = (object() if isolated or matrix is None else matrix), memory
+        hold = (
+            (object() if isolated or matrix is None else matrix),
+            memory + isolated * _CHILD_BYTES,
+        )
         with self._changed:
             self._changed.wait_for(lambda: self._has_stopped() or self._fits(hold))
             self._held.append(hold)
@@ -200,7 +206,11 @@ class Worker:
             if self._has_stopped():
                 raise InterruptedError
             idle = self._idle[isolated]
-            runner = idle.pop() if idle else Runner(self.run.experiment, isolated=isolated)
+            runner = (
+                idle.pop()
+                if idle
+                else Runner(self.run.experiment, self._context, isolated=isolated)
+            )
             self._busy.append(runner)
         sound = False
         try:
