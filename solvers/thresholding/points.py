@@ -174,8 +174,10 @@ def _without_copies(problem: Problem) -> Problem:
     A, structure = copy(problem.A), problem.structure
     if hasattr(A.given, "matvec") or structure.block > 1:
         return problem
-    # Only copies have the same inner products with two random vectors.
-    keys = A.adjoint(np.random.default_rng(0).standard_normal((2, A.shape[0])))
+    # Only copies have the same inner products with two random vectors. On a complex matrix these
+    # must be complex, or a column's conjugate would pass for a copy.
+    probes = np.random.default_rng(0).standard_normal((2, 2, A.shape[0]))
+    keys = A.adjoint(probes[0] + 1j * probes[1] if A.is_complex else probes[0])
     keys = keys if structure.nonnegative else np.abs(keys)
     order = np.argsort(keys[0])
     apart = np.abs(np.diff(keys[:, order], prepend=np.inf)).max(axis=0) > 1e-12 * A.norms[order]

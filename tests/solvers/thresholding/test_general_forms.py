@@ -95,6 +95,15 @@ def test_a_transform_too_large_to_form(name, transform):
     assert_allclose(find_solver(name)(A, A @ x, 12).coef, x, atol=1e-6)
 
 
+@pytest.mark.parametrize("transform", [PartialDCT, PartialFourier])
+@pytest.mark.parametrize("name", RULES)
+def test_a_transform_gives_what_its_matrix_does(name, transform):
+    """A Fourier matrix's columns come in conjugate pairs, which are not copies."""
+    rng, solver = np.random.default_rng(3), find_solver(name)
+    A, y = transform(90, rng.choice(90, 40, replace=False)), rng.standard_normal(80).view(complex)
+    assert_same(solver(A, y, 8, max_iter=20), solver(A.toarray(), y, 8, max_iter=20))
+
+
 @pytest.mark.parametrize("name", ["iht", "accelerated_iht", "niht"])
 def test_nonnegative_ends_at_the_best_fit_on_its_support(name):
     A, y = noisy_problem("wide", np.random.default_rng(4))
