@@ -69,6 +69,10 @@ def _lower_bound(rng: np.random.Generator, at: "Setting", _: range) -> Factors:
     return Factors(math.sqrt(n) * R, lambda: np.linalg.qr(rng.standard_normal((n, d))).Q)
 
 
+def _too_wide(at: "Setting") -> str | None:
+    return exceeds("d", at.sizes.d, "n", at.sizes.n)
+
+
 def _independent(
     draw: Callable[[np.random.Generator, "Setting", tuple[int, int]], Floats],
 ) -> Callable[[np.random.Generator, "Setting", range], Any]:
@@ -84,6 +88,14 @@ def _independent(
         return A
 
     return draw_rows
+
+
+def _gaussian(rng: np.random.Generator, at: "Setting", shape: tuple[int, int]) -> Floats:
+    return at.covariance.colour(at.point, rng.standard_normal(shape))
+
+
+def _coloured_row_by_row(at: "Setting") -> bool:
+    return at.covariance.row_by_row
 
 
 def _indefinite(at: "Setting") -> str | None:
@@ -121,6 +133,10 @@ def _file_rows(at: "Setting") -> int:
     return at.family.matrix.shape[0]
 
 
+def _leaves_rows_out(at: "Setting") -> bool:
+    return at.sizes.n < _file_rows(at)
+
+
 _EPSILON = Parameter("the decoys' share of their own direction", "in [0, 1]", lambda v: 0 <= v <= 1)
 
 DESIGNS = {
@@ -129,18 +145,16 @@ DESIGNS = {
         {"epsilon": _EPSILON},
         keys=(),
         random=lambda _: False,
-        obstacle=lambda at: exceeds("d", at.sizes.d, "n", at.sizes.n),
+        obstacle=_too_wide,
         factored=True,
         signal=Signal(
             lambda _rng, shape, _: np.full(shape, 1 / math.sqrt(shape[0])), {}, random=False
         ),
     ),
     "gaussian": Design(
-        _independent(
-            lambda rng, at, shape: at.covariance.colour(at.point, rng.standard_normal(shape))
-        ),
+        _independent(_gaussian),
         keys=("covariance", *Design.keys),
-        nested=lambda at: at.covariance.row_by_row,
+        nested=_coloured_row_by_row,
         obstacle=_indefinite,
         known_covariance=True,
     ),
@@ -155,6 +169,6 @@ DESIGNS = {
         _file,
         keys=("matrix", *Design.keys),
         population=_file_rows,
-        random=lambda at: at.sizes.n < _file_rows(at),
+        random=_leaves_rows_out,
     ),
 }

@@ -245,7 +245,8 @@ class Setting:
             order = order[None].repeat(len(seeds.tile), axis=0)
         if block == 1:
             return order[:, :count].copy()
-        return np.add.outer(block * order[:, :count], np.arange(block)).reshape(len(order), -1)
+        entries: Ints = np.add.outer(block * order[:, :count], np.arange(block))
+        return entries.reshape(len(order), -1)
 
     def _fill_from_plugin(self, seeds: Seeds, signals: NDArray[Any]) -> Ints:
         """Return the supports: the s* largest non-zeros of each signal."""

@@ -66,11 +66,12 @@ class DesignMatrix:
     @cached
     def equalising(self) -> Floats:
         """The factors that scale each column to the root mean square of their norms."""
-        return np.sqrt(np.mean(self.norms**2) or 1.0) / np.where(self.norms > 0, self.norms, 1.0)
+        common = np.sqrt(np.mean(self.norms**2) or 1.0)
+        return np.asarray(common / np.where(self.norms > 0, self.norms, 1.0))
 
     @cached
     def equalised(self) -> NDArray[Any]:
-        return self.dense * self.equalising
+        return np.asarray(self.dense * self.equalising)
 
     def times(self, signals: NDArray[Any]) -> NDArray[Any]:
         """Ax for each x in a stack."""

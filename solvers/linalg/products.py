@@ -90,7 +90,7 @@ def _mirror(sums: Floats, scale: Floats, diag: Floats, out: Floats) -> None:
                 store(out, i * out.shape[1] + j, lanes)
         for i in range(bottom):
             for j in range(np.uintp(top), np.uintp(bottom)):
-                entry = sums[j, i] if i < top else sums[max(i, np.intp(j)), min(i, np.intp(j))]
+                entry = sums[j, i] if i < top else sums[max(i, np.intp(j)), min(i, np.intp(j))]  # type: ignore[arg-type]
                 out[i, j] = entry * scale[j] * scale[i]
     for i in range(d):
         out[i, i] = diag[i]

@@ -177,7 +177,7 @@ def test_workers_compute_the_same(tmp_path):
     ("keys", "message"),
     [
         ({"field": "complex", "solvers": ["dantzig"]}, "dantzig.*complex"),
-        ({"snapshots": 2, "solvers": ["cosamp"]}, "cosamp.*joint"),
+        ({"snapshots": 2, "solvers": ["scad"]}, "scad.*joint"),
         ({"block": 2, "s_star": 4, "solvers": ["scad"]}, "scad.*block"),
         (FILE | {"matrix": SPARSE, "solvers": ["best_subset"]}, "best_subset.*(operator|sparse)"),
         ({"solvers": [{"name": "omp", "loss": "logistic"}]}, "needs response"),
