@@ -17,6 +17,7 @@ from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.workflows.cli.diagnose import diagnose
 from sparsesweep.workflows.cli.drop import drop
+from sparsesweep.workflows.cli.new import new
 from sparsesweep.workflows.cli.plot import plot
 from sparsesweep.workflows.cli.query import query
 from sparsesweep.workflows.cli.replay import replay
@@ -50,10 +51,14 @@ def sparsesweep(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Find out when a sparse solver recovers the signal."""
+    """Find out when a sparse solver recovers the signal.
+
+    To start from an example, run `sparsesweep new`.
+    """
 
 
-for command in (run, status, verify, drop, query, plot, report, replay, reproduce, solve, diagnose):
+_SWEEPING = (new, run, status, verify, drop, query, plot, report, replay, reproduce)
+for command in (*_SWEEPING, solve, diagnose):
     app.command()(command)
 
 

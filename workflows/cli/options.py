@@ -28,7 +28,7 @@ ClusterFile = Annotated[
     path_option(help="The profiles. [default: ./cluster.yaml, or the built-in]"),
 ]
 Workers = Annotated[
-    int | None, typer.Option(min=1, help="Local threads, without a cluster. [default: all cores]")
+    int | None, typer.Option(min=1, help="Cores of this machine; 1 keeps everything in one process.  [default: all]")
 ]
 SpecOfStore = Annotated[
     Path | None, path_option("--spec", help="The spec that defines any plug-ins.")

@@ -30,16 +30,23 @@ _OUTCOMES = {
     "converged": "converged",
     "exhausted": "no useful column was left",
     "max_iter": "stopped at max_iter before converging",
+    "separable": "the labels are separable, so the loss has no minimum",
 }
 
 
 def solve(
     a_file: MatrixFile,
-    level: Annotated[
-        str, Option("-s", "--level", metavar="LEVEL", help="The most columns to use, or max.")
-    ],
     y_file: Annotated[
         Path | None, path_argument("[Y_FILE]", "y, or a column for each target.")
+    ] = None,
+    level: Annotated[
+        str | None,
+        Option(
+            "-s",
+            "--level",
+            metavar="LEVEL",
+            help="The most columns to use, or max. A solver such as basis_pursuit needs none.",
+        ),
     ] = None,
     target: Annotated[
         list[str] | None,
@@ -77,7 +84,9 @@ def solve(
     options = _parsed(option or [])
     by_name = {key: options.pop(key) for key in _COLUMN_OPTIONS if key in options}
     method.checked(options)  # before a large file is read
-    if level != "max" and not level.isdecimal():
+    if level is None and method.needs_level:
+        raise InputError(f"{method.name} needs -s: the most columns to use, or max")
+    if level is not None and level != "max" and not level.isdecimal():
         raise InputError(f"s is {level!r}; it must be a whole number from 0 up, or max")
     if y_file and target:
         raise InputError("give Y_FILE or --target, not both")
@@ -92,7 +101,7 @@ def solve(
     A, y = (A, load(y_file, A, **of_y)) if y_file else _split(A, target or [])
     options |= {key: _column_numbers(given, A) for key, given in by_name.items()}
     n, d = A.values.shape
-    s = min(n - intercept, d) if level == "max" else int(level)
+    s = int(level) if level and level != "max" else min(n - intercept, d)
     if intercept:
         (centred_a, mean_a), (centred_y, mean_y) = _centred(A.values), _centred(y.values)
         fit = method(centred_a, centred_y, s, **options)
