@@ -64,7 +64,7 @@ class Progress:
             self._redraw("")
         if self._shown and not fault:  # blocks that were cut short have not been counted
             skipped = f", {tally.skipped:,} skipped as impossible" if tally.skipped else ""
-            rate = f"{tally.done / seconds:,.0f} a second"
+            rate = f"{_rate(tally.done / seconds)} a second"
             self._say(f"{tally.done:,} trials done in {duration(seconds)} ({rate}){skipped}")
         if tally.failed:
             say(f"{tally.failed:,} trials failed: `status` lists them; the next run retries them")
@@ -118,6 +118,10 @@ class Progress:
         if tally.ended:
             rate = tally.ended / (time.monotonic() - self._start)
             left = duration((tally.planned - tally.ended) / rate)
-            parts += [f"{rate:,.0f}/s", f"{left} {self._left}"]
+            parts += [f"{_rate(rate)}/s", f"{left} {self._left}"]
         parts += [f"{tally.failed:,} failed"] * bool(tally.failed)
         return ", ".join([*parts, f"{workers} worker{'s' * (workers != 1)}"])
+
+
+def _rate(per_second: float) -> str:
+    return f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.2g}"

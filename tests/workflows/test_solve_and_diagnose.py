@@ -9,14 +9,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 import scipy.sparse
 from enumeration import restricted_eigenvalues
 from numpy.testing import assert_allclose
 from sklearn.datasets import dump_svmlight_file, load_diabetes, load_linnerud
 from sklearn.linear_model import Lars, LinearRegression, orthogonal_mp
 
-from sparsesweep.solvers import api
-from sparsesweep.solvers.results import Fit
 from sparsesweep.workflows.cli.main import main
 
 
@@ -84,6 +83,8 @@ def test_an_empty_support_is_a_table_without_rows(call):
     [
         ("solve A.csv y.csv -s 2 --solver opm", "did you mean 'omp'"),
         ("solve A.csv y.csv -s 11", "10 columns"),
+        ("solve A.csv y.csv", "omp needs -s"),
+        ("solve A.csv y.csv --solver oracle", "support"),
         ("solve A.csv y.csv -s two", "whole number"),
         ("solve A.csv y.csv -s 2 --option normalise=false", "did you mean 'normalize'"),
         ("solve A.csv y.csv -s 2 --option normalize", "KEY=VALUE"),
@@ -184,17 +185,46 @@ def test_the_labels_of_a_libsvm_file_are_y(call):
     assert_allclose(fit["coef"], orthogonal_mp(A, y, n_nonzero_coefs=3))
 
 
-def test_complex_and_sparse_data_reach_the_solver_and_the_fit_is_printed_in_parts(
-    call, monkeypatch
-):
-    def least_squares(self, A, y, s):
-        return Fit(np.linalg.lstsq(A.toarray(), y)[0], [[0, 1]], ["converged"], [1])
-
-    monkeypatch.setattr(api.Solver, "__call__", least_squares)
+def test_a_complex_fit_is_printed_in_parts(call):
     scipy.sparse.save_npz("Z.npz", scipy.sparse.csr_array([[1j, 0, 2], [0, 1, 3 - 4j], [0, 0, 5j]]))
     line = "solve Z.npz --target 2 --sparse -s 2 --format"
     fit = json.loads(call(f"{line} json").out)
-    assert (fit["coef"], fit["residual_norm"]) == ({"real": [0, 3], "imag": [-2, -4]}, 5)
+    assert_allclose([fit["coef"]["real"], fit["coef"]["imag"]], [[0, 3], [-2, -4]], atol=1e-14)
+    assert fit["residual_norm"] == pytest.approx(5)
     table = pd.read_csv(io.StringIO(call(f"{line} csv").out))
-    assert table.to_dict("list") == {"column": [0, 1], "coef_real": [0, 3], "coef_imag": [-2, -4]}
+    assert list(table) == ["column", "coef_real", "coef_imag"]
+    assert_allclose(table, [[1, 3, -4], [0, 0, -2]], atol=1e-14)
     assert "complex" in call("diagnose Z.npz", status=2).err
+
+
+@pytest.mark.parametrize("unit", [1, 1j], ids=["real", "complex"])
+@pytest.mark.parametrize("file", ["B.mtx", "B.mtx --sparse"])
+@pytest.mark.parametrize("solver", ["omp -s 2", "niht -s 2", "basis_pursuit"])
+def test_a_signal_is_recovered_from_complex_and_sparse_files(call, solver, file, unit):
+    rng = np.random.default_rng(0)
+    B = (rng.normal(size=(30, 40)) + unit * rng.normal(size=(30, 40))) * (rng.random((30, 40)) < 0.5)
+    x = np.zeros(40, B.dtype)
+    x[[3, 17]] = 2 * unit, -1
+    scipy.io.mmwrite("B.mtx", scipy.sparse.coo_array(B))
+    np.save("b.npy", B @ x)
+    fit = json.loads(call(f"solve {file} b.npy --solver {solver} --format json").out)
+    coef = fit["coef"] if unit == 1 else fit["coef"]["real"] + 1j * np.array(fit["coef"]["imag"])
+    assert sorted(fit["support"]) == [3, 17]
+    assert_allclose(coef, x, atol=1e-6)
+
+
+def test_a_complex_table_with_an_intercept_and_joint_targets(call):
+    rng = np.random.default_rng(0)
+    B = rng.normal(size=(20, 6)) + 1j * rng.normal(size=(20, 6))
+    table = pd.DataFrame(B, columns=list("abcdef"))
+    table.assign(u=2j * table.b + 1 - 1j, v=table.b + 3).to_csv("Z.csv", index=False)
+    line = "solve Z.csv --target u --target v --intercept -s 1 --option joint=true --format json"
+    fit = json.loads(call(line).out)
+    assert fit["names"] == [["b"], ["b"]]
+    assert_allclose([fit["intercept"]["real"], fit["intercept"]["imag"]], [[1, 3], [-1, 0]], atol=1e-12)
+
+
+def test_separable_labels_are_reported(call):
+    np.save("B.npy", [[1.0, 0], [2, 1], [-1, 1], [-3, 0]])
+    np.save("b.npy", [1, 1, -1, -1])
+    assert "separable" in call("solve B.npy b.npy -s 1 --option loss=logistic").err

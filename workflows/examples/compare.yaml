@@ -19,7 +19,8 @@ seeds: 100                               # trials at each point; raise it, and o
 
 s: s_star                                # solvers are told the true sparsity
 solvers:
-  - {label: mine, call: "compare.py:solve", picks: 2}    # other keys are passed to your function
+  # Any other key is passed to your function, and a list is swept: try `picks: [1, 2, 4]`.
+  - {label: mine, call: "compare.py:solve"}
   - omp
   - subspace_pursuit
   # Basis pursuit denoising is told the noise level instead. "=" starts a formula.
