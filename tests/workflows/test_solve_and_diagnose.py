@@ -202,7 +202,9 @@ def test_a_complex_fit_is_printed_in_parts(call):
 @pytest.mark.parametrize("solver", ["omp -s 2", "niht -s 2", "basis_pursuit"])
 def test_a_signal_is_recovered_from_complex_and_sparse_files(call, solver, file, unit):
     rng = np.random.default_rng(0)
-    B = (rng.normal(size=(30, 40)) + unit * rng.normal(size=(30, 40))) * (rng.random((30, 40)) < 0.5)
+    B = (rng.normal(size=(30, 40)) + unit * rng.normal(size=(30, 40))) * (
+        rng.random((30, 40)) < 0.5
+    )
     x = np.zeros(40, B.dtype)
     x[[3, 17]] = 2 * unit, -1
     scipy.io.mmwrite("B.mtx", scipy.sparse.coo_array(B))
@@ -221,7 +223,9 @@ def test_a_complex_table_with_an_intercept_and_joint_targets(call):
     line = "solve Z.csv --target u --target v --intercept -s 1 --option joint=true --format json"
     fit = json.loads(call(line).out)
     assert fit["names"] == [["b"], ["b"]]
-    assert_allclose([fit["intercept"]["real"], fit["intercept"]["imag"]], [[1, 3], [-1, 0]], atol=1e-12)
+    assert_allclose(
+        [fit["intercept"]["real"], fit["intercept"]["imag"]], [[1, 3], [-1, 0]], atol=1e-12
+    )
 
 
 def test_separable_labels_are_reported(call):

@@ -28,7 +28,10 @@ ClusterFile = Annotated[
     path_option(help="The profiles. [default: ./cluster.yaml, or the built-in]"),
 ]
 Workers = Annotated[
-    int | None, typer.Option(min=1, help="Cores of this machine; 1 keeps everything in one process.  [default: all]")
+    int | None,
+    typer.Option(
+        min=1, help="Cores of this machine; 1 keeps everything in one process.  [default: all]"
+    ),
 ]
 SpecOfStore = Annotated[
     Path | None, path_option("--spec", help="The spec that defines any plug-ins.")
