@@ -49,7 +49,7 @@ def typeset(results: list[xr.Dataset], markup: Markup) -> str:
     keys = [dim for dim in dims if widest.sizes[dim] > 1 or dim == "quantile"]
     keys = keys or ["solver"] * ("solver" in widest.coords)
     grid = analysed.rows(widest)
-    table = grid[keys].map(lambda x: markup.text(f"{x:.12g}" if isinstance(x, float) else str(x)))
+    table = pd.DataFrame({key: _labels(grid[key]).map(markup.text) for key in keys}, grid.index)
     for result in results:
         own = [key for key in keys if key in result.coords]
         frame = grid[own].merge(analysed.rows(result), how="left") if own else analysed.rows(result)
@@ -68,6 +68,17 @@ def typeset(results: list[xr.Dataset], markup: Markup) -> str:
     said += analysed.notes(*results, intervals=False) + analysed.notes(*shown)
     notes = [printable(note) for note in dict.fromkeys(said)]
     return markup.table([heading, *table.to_numpy().tolist()], len(keys), notes)
+
+
+def _labels(values: pd.Series) -> pd.Series:
+    """An axis's values. Long ones, as on a log scale, are rounded as far as keeps them apart."""
+    if values.dtype.kind != "f" or all(float(f"{x:.8g}") == x for x in values):
+        return values.map(lambda x: f"{x:.12g}" if isinstance(x, float) else str(x))
+    for digits in range(3, 13):
+        labels = values.map(f"{{:.{digits}g}}".format).map(lambda text: f"{float(text):.12g}")
+        if labels.nunique() == values.nunique():
+            break
+    return labels
 
 
 def _meaning(result: xr.Dataset) -> str:

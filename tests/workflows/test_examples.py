@@ -22,7 +22,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 SMALL = {
     "compare": {"seeds": 2, "s_star": [8, 16], "snr_db": [6, 30]},
     "phase": {"seeds": 16, "d": 40, "delta": [0.4, 0.8]},
-    "tuned": {"seeds": 20, "population_snr": [0.05, 6]},
+    "tuned": {"seeds": 20, "population_snr": "{start: 0.05, stop: 6, num: 3, scale: log}"},
     "arrival": {"seeds": 3, "snr_db": [-10, 10]},
     "image": {"seeds": 1, "side": 16, "fraction": [0.25, 0.9], "sigma2": 0.01},
     "spreadsheet": {"seeds": 4, "s_star": [1, 3]},
@@ -69,6 +69,8 @@ def test_the_commands_that_new_prints_end_in_a_figure(call, name):
     assert (pipeline.open_sweep(f"{name}.zarr").status == 1).any()
     if name == "compare":
         assert re.search(r"\\begin\{tabular\}.*mine.*oracle", Path("compare.tex").read_text(), re.S)
+    if name == "tuned":
+        assert re.findall(r"^\| ([\d.]+) ", outputs[1], re.MULTILINE) == ["0.05", "0.548", "6"]
     if name == "spreadsheet":
         assert sorted(re.findall(r"dye_\d+", outputs[0])) == ["dye_07", "dye_19", "dye_32"]
 
