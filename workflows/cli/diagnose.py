@@ -75,7 +75,7 @@ def diagnose(
         effort=effort,
     )
     if A.columns:
-        table["columns"] = [[A.columns[j] for j in columns] for columns in table["columns"]]
+        table["columns"] = [tuple(A.columns[j] for j in found) for found in table["columns"]]
     if format is Format.table:
         print("Columns are scaled to unit norm." if normalize else "Columns are taken as given.")
         table = _readable(table)
