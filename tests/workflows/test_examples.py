@@ -129,6 +129,13 @@ def test_the_docs_give_the_commands_of_each_example(name):
     assert "".join(f"$ {line}\n" for line in commands) in (DOCS / "examples.md").read_text("utf-8")
 
 
+@pytest.mark.parametrize("page", ["examples.md", "tutorial.md"])
+def test_the_pictures_exist(page):
+    pictures = re.findall(r'<img src="(.*?)"', (DOCS / page).read_text(encoding="utf-8"))
+    assert pictures
+    assert [picture for picture in pictures if not (DOCS / picture).exists()] == []
+
+
 def test_the_python_reference_has_every_name_with_its_parameters():
     page = (DOCS / "python.md").read_text(encoding="utf-8")
     rows = dict(re.findall(r"^\| `(\w+)(?:\((.*?)\))?` \|", page, re.MULTILINE))
