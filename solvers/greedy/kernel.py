@@ -164,13 +164,17 @@ class LookAhead(NamedTuple):
         return cls(held, terms, group, slots, starts, np.empty(steps * GROUP), vectors, products)
 
 
+#: In place of None, for which Numba would compile the kernel a second time.
+_NO_SLOTS = LookAhead._make([*np.empty((5, 0), np.int64), np.empty(0), *np.empty((2, 0, 0))])
+
+
 def solve_by_gram(
     atoms: Dictionary, selection: Selection, problems: Problems, factor: Triangle
 ) -> int:
     """Solve each problem as far as is sound, and return how many were given up."""
     d, steps, targets = len(atoms.scale), problems.gains.shape[1], len(problems.importance)
     small = len(atoms.gram) and steps * d <= AHEAD_ENTRIES
-    ahead = None if small else LookAhead.blank(atoms, steps)
+    ahead = _NO_SLOTS if small else LookAhead.blank(atoms, steps)
     columns = Candidates.blank(d, steps, targets if small else targets + SLOTS)
     return _solve_all(atoms, selection, problems, factor, columns, ahead)
 
@@ -182,7 +186,7 @@ def _solve_all(
     problems: Problems,
     factor: Triangle,
     columns: Candidates,
-    ahead: LookAhead | None,
+    ahead: LookAhead,
 ) -> int:
     given_up = 0
     for t in range(len(problems.noise)):
@@ -202,16 +206,15 @@ def _pursue(
     t: int,
     factor: Triangle,
     columns: Candidates,
-    ahead: LookAhead | None,
+    ahead: LookAhead,
 ) -> tuple[int, int]:
     """Pick columns for problem t. Return their number, and the outcome of any later level."""
     table, targets, steps = columns.table, len(factor.z), problems.gains.shape[1]
     missing = begin(problems, t, factor)
     k, live, noise, condition = 0, len(atoms.scale), problems.noise[t], 0.0
     bar = _enter_all(columns, selection, problems.corr[t * targets : (t + 1) * targets], noise)
-    if ahead is not None:
-        for slot in range(SLOTS):
-            ahead.held[slot] = EMPTY
+    for slot in range(len(ahead.held)):
+        ahead.held[slot] = EMPTY
     while k < steps and missing != 0:
         if k < len(selection.include):
             p = columns.place[selection.include[k]]
@@ -246,7 +249,7 @@ def _pursue(
         live -= columns.compact
         if k + 1 < steps and missing != 0:
             row, terms = -1, 0
-            if ahead is not None:
+            if len(ahead.held):
                 row, terms = _begun_row(atoms, columns, ahead, factor.above[k], j, k, live, steps)
             if row < 0 and columns.compact:
                 row = SCRATCH
