@@ -1,147 +1,160 @@
 """The table of designs. Generated columns have squared norm n, in expectation if random."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.common.arrays import Floats, as_real, require_finite
-from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.problems.covariance import COVARIANCES
-from sparsesweep.pipeline.problems.family import Family, Sizes
-from sparsesweep.pipeline.problems.frame import FactoredFrame, Frame
-from sparsesweep.pipeline.problems.parameters import PARAMETERS, Point
+from sparsesweep.common.arrays import Floats
+from sparsesweep.pipeline.model.parameters import Parameter
+from sparsesweep.pipeline.problems.signals import Signal
+from sparsesweep.pipeline.problems.streams import signs
+from sparsesweep.solvers.operators import PartialDCT, PartialFourier
+
+if TYPE_CHECKING:
+    from sparsesweep.pipeline.problems.setting import Setting
 
 
-@dataclass(frozen=True)
-class Setting:
-    """A family at one grid point."""
+class Factors(NamedTuple):
+    """A = QR, given by R. Q, which has n rows, is drawn only if it is needed."""
 
-    family: Family
-    point: Point
-    sizes: Sizes
-    supplied: Any = None  #: the user's matrix or function
+    R: Floats
+    draw_basis: Callable[[], Floats]
 
 
 @dataclass(frozen=True)
 class Design:
-    draw: Callable[[np.random.Generator, Setting], Floats | Frame]
-    keys: tuple[str, ...] = ("fixed_matrix", "signal", "support")  #: those that apply to it
-    parameters: tuple[str, ...] = ("d",)  #: besides n and s*
-    random: Callable[[Setting], bool] = lambda _: True
+    #: (rng, setting, rows) -> those rows: an array, a sparse matrix, an operator or `Factors`.
+    #: They start at 0, unless they are further ones from a `population`.
+    draw: Callable[[np.random.Generator, "Setting", range], Any]
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    #: The keys of a spec that apply to it.
+    keys: tuple[str, ...] = (
+        "fixed_matrix",
+        "signal",
+        "support",
+        "validation",
+        "block",
+        "snapshots",
+        "field",
+    )
+    #: If its rows are picked from a fixed matrix without replacement: how many that has.
+    population: Callable[["Setting"], int] | None = None
+    random: Callable[["Setting"], bool] = lambda _: True
+    #: Whether its matrix for fewer rows is the start of its matrix for more, to the bit.
+    nested: Callable[["Setting"], bool] = lambda _: False
     #: Why the design does not exist at a point, if it does not.
-    obstacle: Callable[[Setting], str | None] = lambda _: None
+    obstacle: Callable[["Setting"], str | None] = lambda _: None
     known_covariance: bool = False
+    is_complex: bool = False
+    is_transform: bool = (
+        False  #: when large it is an operator, formed only for solvers that need it
+    )
+    factored: bool = False  #: `draw` gives `Factors`
+    #: The signal that it comes with, on the first s* columns. The matrix then depends on s* too.
+    signal: Signal | None = None
 
 
-def _lower_bound(rng: np.random.Generator, at: Setting) -> Frame:
+def exceeds(small: str, value: int, large: str, limit: int) -> str | None:
+    return f"{small} = {value} exceeds {large} = {limit}" if value > limit else None
+
+
+def _lower_bound(rng: np.random.Generator, at: "Setting", _: range) -> Factors:
     """M(ε): s* orthogonal columns, and decoys that lean on their normalised sum."""
     (n, d, s_star), epsilon = at.sizes, at.point["epsilon"]
     R = np.diag(np.where(np.arange(d) < s_star, 1.0, math.sqrt(epsilon)))
     R[:s_star, s_star:] = math.sqrt((1 - epsilon) / s_star)
-    return FactoredFrame(math.sqrt(n) * R, lambda: np.linalg.qr(rng.standard_normal((n, d))).Q)
+    return Factors(math.sqrt(n) * R, lambda: np.linalg.qr(rng.standard_normal((n, d))).Q)
 
 
-def _gaussian(rng: np.random.Generator, at: Setting) -> Floats:
-    covariance = COVARIANCES[at.family.covariance or "identity"]
-    return covariance.colour(at.point, rng.standard_normal(at.sizes[:2]))
+def _independent(
+    draw: Callable[[np.random.Generator, "Setting", tuple[int, int]], Floats],
+) -> Callable[[np.random.Generator, "Setting", range], Any]:
+    """Independent rows. A complex one is made of two real ones, and has the same mean square."""
+
+    def draw_rows(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+        if not at.is_complex:
+            return draw(rng, at, (len(rows), at.sizes.d))
+        parts = draw(rng, at, (2 * len(rows), at.sizes.d))
+        A = np.empty((len(rows), at.sizes.d), complex)
+        np.multiply(parts[0::2], math.sqrt(0.5), out=A.real)
+        np.multiply(parts[1::2], math.sqrt(0.5), out=A.imag)
+        return A
+
+    return draw_rows
 
 
-def _indefinite(at: Setting) -> str | None:
-    covariance = COVARIANCES[at.family.covariance or "identity"]
-    if covariance.definite(at.point, at.sizes.d):
+def _indefinite(at: "Setting") -> str | None:
+    if at.covariance.definite(at.point, at.sizes.d):
         return None
-    name = covariance.parameters[0]
-    return f"no {at.family.covariance} covariance has {name} = {at.point[name]} at d = {at.sizes.d}"
+    given = ", ".join(f"{name} = {at.point[name]}" for name in at.covariance.parameters)
+    return f"no such covariance has {given} at d = {at.sizes.d}"
 
 
-def signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
-    """Independent ±1."""
-    return np.copysign(1.0, rng.random(shape) - 0.5)
+def _partial(transform: Callable[[int, Any], Any], **traits: Any) -> Design:
+    """Random rows of a d×d orthonormal transform, times √d."""
+
+    def draw_rows(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+        A = transform(at.sizes.d, rng.permutation(at.sizes.d)[rows.start : rows.stop])
+        return A if at.is_matrix_free else A.toarray()
+
+    return Design(
+        draw_rows,
+        population=lambda at: at.sizes.d,
+        known_covariance=True,
+        is_transform=True,
+        **traits,
+    )
 
 
-def _dct(rng: np.random.Generator, at: Setting) -> Floats:
-    """n random rows of the orthonormal DCT-II, times √d."""
-    n, d, _ = at.sizes
-    frequency = rng.permutation(d)[:n]
-    cosines = math.sqrt(2) * np.cos(np.arange(4 * d) * (np.pi / (2 * d)))
-    rows: Floats = cosines[np.outer(frequency, 2 * np.arange(d) + 1) % (4 * d)]
-    rows[frequency == 0] = 1.0
-    return rows
+def _file(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+    """The user's matrix, or some of its rows in their order."""
+    if len(rows) == (count := _file_rows(at)):
+        return at.matrix
+    return at.matrix[np.sort(rng.permutation(count)[rows.start : rows.stop])]
 
 
-def _file_rows(at: Setting) -> int:
-    assert at.family.shape is not None
-    return at.family.shape[0]
+def _file_rows(at: "Setting") -> int:
+    assert at.family.matrix is not None
+    return at.family.matrix.shape[0]
 
 
-def _file(rng: np.random.Generator, at: Setting) -> Floats:
-    A: Floats = at.supplied
-    return A if at.sizes.n == len(A) else A[np.sort(rng.permutation(len(A))[: at.sizes.n])]
-
-
-def _plugin(rng: np.random.Generator, at: Setting) -> Floats:
-    assert at.family.source is not None
-    n, d, _ = at.sizes
-    swept = {name: value for name, value in at.point.items() if name not in PARAMETERS}
-    # A copy, since the function may hand out one buffer again and again.
-    A = as_real(at.supplied(rng, n, d, **at.family.source.options, **swept), "the design").copy()
-    if A.shape != (n, d):
-        raise InputError(f"the design has shape {A.shape}, not (n, d) = {(n, d)}")
-    require_finite(A, "the design")
-    return A
-
-
-def _exceeds(small: str, value: int, large: str, limit: int) -> str | None:
-    return f"{small} = {value} exceeds {large} = {limit}" if value > limit else None
-
+_EPSILON = Parameter("the decoys' share of their own direction", "in [0, 1]", lambda v: 0 <= v <= 1)
 
 DESIGNS = {
     "lower_bound": Design(
         _lower_bound,
+        {"epsilon": _EPSILON},
         keys=(),
-        parameters=("d", "epsilon"),
         random=lambda _: False,
-        obstacle=lambda at: _exceeds("d", at.sizes.d, "n", at.sizes.n),
+        obstacle=lambda at: exceeds("d", at.sizes.d, "n", at.sizes.n),
+        factored=True,
+        signal=Signal(
+            lambda _rng, shape, _: np.full(shape, 1 / math.sqrt(shape[0])), {}, random=False
+        ),
     ),
     "gaussian": Design(
-        _gaussian,
+        _independent(
+            lambda rng, at, shape: at.covariance.colour(at.point, rng.standard_normal(shape))
+        ),
         keys=("covariance", *Design.keys),
+        nested=lambda at: at.covariance.row_by_row,
         obstacle=_indefinite,
         known_covariance=True,
     ),
-    "rademacher": Design(lambda rng, at: signs(rng, at.sizes[:2]), known_covariance=True),
-    "dct": Design(
-        _dct,
-        obstacle=lambda at: _exceeds("n", at.sizes.n, "d", at.sizes.d),
+    "rademacher": Design(
+        _independent(lambda rng, _, shape: signs(rng, shape)),
+        nested=lambda _: True,
         known_covariance=True,
     ),
+    "dct": _partial(PartialDCT),
+    "fourier": _partial(PartialFourier, is_complex=True),
     "file": Design(
         _file,
         keys=("matrix", *Design.keys),
-        parameters=(),
+        population=_file_rows,
         random=lambda at: at.sizes.n < _file_rows(at),
-        obstacle=lambda at: _exceeds("n", at.sizes.n, "the matrix's rows", _file_rows(at)),
     ),
-    "plugin": Design(_plugin),
 }
-
-
-def obstacle(at: Setting) -> str | None:
-    """Why there is no problem at this point, or None if there is one."""
-    n, d, s_star = at.sizes
-    if min(n, s_star) < 1:
-        return "delta gives n = 0" if n < 1 else "rho gives s_star = 0"
-    if support := at.family.support:
-        if s_star > len(support):
-            return f"s_star = {s_star} exceeds the {len(support)} columns of support"
-        if max(support[:s_star]) >= d:
-            return f"support names column {max(support[:s_star])}, but columns are 0 to {d - 1}"
-    return _exceeds("s_star", s_star, "d", d) or DESIGNS[at.family.design].obstacle(at)
-
-
-def is_fresh(at: Setting) -> bool:
-    """Whether each seed has a matrix of its own."""
-    return DESIGNS[at.family.design].random(at) and not at.family.fixed_matrix

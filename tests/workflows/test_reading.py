@@ -66,8 +66,8 @@ def test_a_row_has_its_coordinates_and_the_numbers_of_plain_xarray(store):
     raw = xr.open_zarr(store).l2_error.sel(solver="omp", seed=slice(0, 19))
     for row in found:
         sample = raw.sel(n=row["n"], s=row["s"]).values.ravel()
-        expected = [sample.mean(), *stats.ttest_1samp(sample, 0).confidence_interval(), 20]
-        assert [row[k] for k in ("mean", "ci_low", "ci_high", "count")] == pytest.approx(expected)
+        expected = [sample.mean(), stats.sem(sample), 20]
+        assert [row[k] for k in ("mean", "sem", "count")] == pytest.approx(expected)
 
 
 def test_the_three_formats_agree(store):
@@ -91,6 +91,32 @@ def test_quantiles_differences_and_thresholds_are_reachable(store):
     shares = open_sweep(store).recovered.sel(solver="omp", s=6).mean("seed")
     assert found["threshold"] == pytest.approx(np.interp(0.6, shares, shares.n))
     assert (never["threshold"], never["crossing"][:12]) == (None, "outside grid")
+
+
+def test_several_metrics_share_one_table(store):
+    found = rows(store, "s_hat", "l2_error", "--where=n!=8:16", "--where=s=3", "--db")
+    assert [(row["metric"], row["s"]) for row in found] == [("s_hat", None)] * 2 + [
+        ("l2_error (dB)", 3)
+    ] * 2
+    errors = open_sweep(store).l2_error.sel(n=60, s=3, solver=found[2]["solver"])
+    assert found[2]["mean"] == pytest.approx(20 * np.log10(errors.values.mean()))
+
+
+def test_tuning_by_the_true_error_gives_each_trials_least(store):
+    (found,) = rows(store, "l2_error", "--tune=l2_error", "--where=n=16", "--where=solver=omp")
+    errors = open_sweep(store).l2_error.sel(n=16, solver="omp").values
+    assert found["mean"] == pytest.approx(errors.min(axis=1).mean())
+
+
+def test_single_trials_show_where_one_solver_failed_and_another_did_not(troubled):
+    where, ds = ["--where=n=60", "--where=s=3"], open_sweep(troubled).sel(n=60, s=3)
+    listed = rows(troubled, "recovered", "--trials", *where, "--where=solver!=omp")
+    raised = np.flatnonzero(ds.status.sel(solver=HOSTILE) == 3).tolist()
+    assert [row["seed"] for row in listed if row["status"] == "failed"] == raised != []
+    apart = rows(troubled, "recovered", "--trials", *where, "--difference", HOSTILE, "omp")
+    hits = ds.recovered.values
+    assert [row["seed"] for row in apart] == np.flatnonzero(hits[0] != hits[1]).tolist()
+    assert {row["recovered[omp]"] for row in apart} == {1}
 
 
 def test_the_tolerance_for_success_is_chosen_when_asking(store):
@@ -123,7 +149,7 @@ def test_failed_trials_are_shown_and_labels_stay_text(troubled):
     failed = int((open_sweep(troubled).status == 3).sum())
     table = list(csv.DictReader(io.StringIO(call("query", troubled, "s_hat", "--format=csv"))))
     assert sum(int(row["failed"]) for row in table) == failed > 0
-    assert table[0]["solver"] == "'" + HOSTILE
+    assert {row["solver"] for row in table} == {"omp", "'" + HOSTILE}
     assert "failed" in call("query", troubled, "s_hat").splitlines()[0]
 
 
@@ -133,7 +159,8 @@ def test_damage_is_never_averaged_in_but_spoils_only_its_own_cells(store, tmp_pa
     first.unlink()
     with pytest.raises(InputError, match="damaged"):
         rows(copy, "l2_error")
-    assert rows(copy, "l2_error", "--where=n=60") == rows(store, "l2_error", "--where=n=60")
+    other = "l2_error", f"--where=solver!={xr.open_zarr(store).solver.values[0]}"
+    assert rows(copy, *other) == rows(store, *other)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +192,8 @@ def test_a_summary_of_a_sweep_that_is_partly_done_counts_the_rest(store, tmp_pat
     copy = shutil.copytree(store, tmp_path / "copy.zarr")
     min(path for path in (copy / "status").rglob("*") if path.is_file()).unlink()
     result = summarize(open_sweep(copy), "s_hat")
-    assert (result.unfinished.sum(), result["count"].min()) == (8, 12)
+    assert (result.unfinished.max(), result["count"].min()) == (8, 12)
+    assert (result.unfinished + result["count"] == 20).all()
 
 
 @pytest.fixture(scope="module")
@@ -180,6 +208,8 @@ def test_the_report_escapes_users_text_and_names_nothing_outside(page):
     assert "<script" not in html
     assert "<img src=x" not in html
     assert "is too big" in html
+    assert "def fragile" in html
+    assert html.index("<img") < html.index('id="summary"') < html.index("<table")
     assert {url[:5] for url in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:"}
 
 

@@ -9,12 +9,14 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
+from typing import Annotated
 
 import typer
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.workflows.cli.diagnose import diagnose
+from sparsesweep.workflows.cli.drop import drop
 from sparsesweep.workflows.cli.plot import plot
 from sparsesweep.workflows.cli.query import query
 from sparsesweep.workflows.cli.replay import replay
@@ -33,12 +35,25 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"sparsesweep {version('sparsesweep')}")
+        raise typer.Exit
+
+
 @app.callback()
-def sparsesweep() -> None:
+def sparsesweep(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """Find out when a sparse solver recovers the signal."""
 
 
-for command in (run, status, verify, query, plot, report, replay, reproduce, solve, diagnose):
+for command in (run, status, verify, drop, query, plot, report, replay, reproduce, solve, diagnose):
     app.command()(command)
 
 
