@@ -60,18 +60,19 @@ def nonnegative_row(n, d, s, m) -> Row:
     return race(job, ours, peers, target=2, agree=same, problems=m, budget=1)
 
 
-def transform_row(n, d, s_star) -> Row:
-    """Each side has its default tolerance, at which spgl1 errs by 1e-5 and we by 1e-10."""
+def transform_row(n, d, s_star, error, our_tol, their_tol) -> Row:
+    """Each side has the tolerance at which it errs by about `error`."""
     rng, x = np.random.default_rng(0), np.zeros(d)
     A = PartialDCT(d, rng.choice(d, n, replace=False))
     x[rng.choice(d, s_star, replace=False)] = rng.standard_normal(s_star)
     y, orthonormal = A @ x, A * d**-0.5  # spgl1 is fastest on orthonormal rows
+    tolerances = {"opt_tol": their_tol, "bp_tol": their_tol}
     return race(
-        f"basis_pursuit, partial DCT {n:,}×{d:,}, s* = {s_star:,}",
-        partial(basis_pursuit, A, y),
-        {"spgl1": lambda: spgl1.spg_bp(orthonormal, y * d**-0.5)[0]},
+        f"basis_pursuit, partial DCT {n:,}×{d:,}, s* = {s_star:,}, to {error:g}",
+        partial(basis_pursuit, A, y, tol=our_tol),
+        {"spgl1": lambda: spgl1.spg_bp(orthonormal, y * d**-0.5, **tolerances)[0]},
         target=2,
-        agree=lambda fit, coef: assert_allclose(fit.coef, coef, atol=1e-4),
+        agree=lambda fit, coef: assert_allclose(fit.coef, coef, atol=10 * error),
     )
 
 
@@ -98,6 +99,7 @@ def rows() -> Iterator[Row]:
         yield dense_row(200, 400, 60, 1)
         yield dense_row(256, 1024, 40, 1)
         yield nonnegative_row(128, 512, 20, 500)
-        yield transform_row(16_384, 65_536, 1000)
+        yield transform_row(16_384, 65_536, 1000, 1e-5, 1e-5, 1e-4)
+        yield transform_row(16_384, 65_536, 1000, 1e-9, 1e-10, 1e-8)
         if python := os.environ.get("GLMNET_PYTHON"):
             yield glmnet_row(python, 100, 1000, 90)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.common.arrays import EPS, WIDTH, Floats, Ints, padded
+from sparsesweep.common.arrays import EPS, WIDTH, Floats, Ints, aligned, padded
 from sparsesweep.solvers.linalg.columns import (
     Columns,
     copy_column,
     correlate,
+    form_rows,
     gram_row,
     mix,
     row_count,
@@ -30,6 +31,7 @@ from sparsesweep.solvers.linalg.lanes import (
     total,
     where_at_least,
 )
+from sparsesweep.solvers.linalg.products import GROUP, STREAMS, add_products
 from sparsesweep.solvers.linalg.vectors import add_rows, axpy, clear, copy, dot, scale, zero_rows
 from sparsesweep.solvers.penalised.path import (
     MAX_STEPS,
@@ -58,7 +60,7 @@ DEPENDENT = 1e-11
 #: A pass over a tableau with more entries than this is bound by memory, so it gives the pivot rows
 #: of the next few breakpoints for little more than the price of one.
 LARGE = 12_000
-AHEAD = 4
+AHEAD = GROUP
 #: A residual under this share of ‖y‖ + ‖x‖₁ is an exact fit.
 EXACT_FIT = 1e-10
 
@@ -84,7 +86,7 @@ def homotopy(
     refit: bool = False,
 ) -> tuple[Path, Floats]:
     """The lasso's estimates, and if asked to `refit`, the least-squares fits on their supports."""
-    problems, output, path = prepare(batch, levels, normalize, penalty)
+    problems, output, path = prepare(batch, levels, normalize, penalty, rows_a_pass=4)
     found = path.estimates
     refits = np.zeros(found.coef.shape if refit else (0, 0, 0))
     norms = np.empty(0) if residual_norm is None else in_units(batch, residual_norm)
@@ -124,6 +126,7 @@ class Tableau(NamedTuple):
     pivot_row: Floats  #: how each value changes with the column that is entering or leaving
     ahead: Ints  #: (AHEAD,) columns whose pivot rows are kept up to date, or -1
     ahead_rows: Floats
+    ahead_gram: Floats  #: the Gram rows of those that are active
     ahead_weights: Floats  #: (AHEAD, rows or n) scratch
     weights: Floats  #: (rows,) scratch
     spare: Floats  #: (d,) scratch
@@ -136,11 +139,12 @@ class Tableau(NamedTuple):
 def _blank_tableau(room: int, n: int, d: int) -> Tableau:
     pivot_row, spare, *segment = zero_rows(7, d)[:, : padded(d)]
     return Tableau(
-        rows=zero_rows(room, d),
+        rows=aligned(room, padded(d) | WIDTH),  # left untouched, since most paths need few
         active=np.zeros(room, np.int64),
         pivot_row=pivot_row,
         ahead=np.zeros(AHEAD, np.int64),
         ahead_rows=zero_rows(AHEAD, d),
+        ahead_gram=zero_rows(AHEAD, d),
         ahead_weights=zero_rows(AHEAD, max(room, n + WIDTH)),
         weights=np.zeros(room),
         spare=spare,
@@ -210,7 +214,7 @@ def _follow(
             if entering:
                 _enter(tableau, k, j)
             else:
-                _leave(problems, tableau, k, j)
+                _leave(tableau, k, j)
             k, steps, refined = k + (1 if entering else -1), steps + 1, False
         close_rest(output, t, level, point, steps)
         _record_refit(variant, t, level, len(levels), tableau.refit[: point.size])
@@ -334,7 +338,8 @@ def _point_at(tableau: Tableau, k: int, lam: float, zero: float) -> Point:
 def _find_pivot_row(problems: Problems, tableau: Tableau, k: int, j: int, look_ahead: bool) -> None:
     """Set `pivot_row` to row j of the Gram matrix as swept on the active columns.
 
-    For an inactive column, that is the tableau's row for its part orthogonal to the basis.
+    For an inactive column, that is the tableau's row for its part orthogonal to the basis. An
+    active column's plain Gram row is left in `spare`, for `_leave`.
     """
     out, rows, ahead = tableau.pivot_row, tableau.rows, tableau.ahead
     entries = k * len(out) + (0 if len(problems.columns.gram) else problems.columns.data.size)
@@ -345,19 +350,21 @@ def _find_pivot_row(problems: Problems, tableau: Tableau, k: int, j: int, look_a
         if slot == AHEAD:
             _look_ahead(problems, tableau, k, j)
         scale(1.0, tableau.ahead_rows[slot % AHEAD], out)
+        if tableau.segment.sign[j]:
+            scale(1.0, tableau.ahead_gram[slot % AHEAD], tableau.spare)
         return
-    if not tableau.segment.sign[j]:
-        gram_row(problems.columns, j, problems.vector, out)
-    _unswept(tableau, k, j, out)
+    gram_row(problems.columns, j, problems.vector, out)
+    _unswept(tableau, k, j, out, tableau.spare)
     for i in range(k):
         tableau.weights[i] = rows[i, j]
     add_rows(-1.0, tableau.weights[:k], rows, None, out)
 
 
 @inlined
-def _unswept(tableau: Tableau, k: int, j: int, row: Floats) -> None:
-    """Keep of column j's Gram `row` only the entries between inactive columns."""
+def _unswept(tableau: Tableau, k: int, j: int, row: Floats, saved: Floats) -> None:
+    """Keep of j's Gram `row` the entries between inactive columns. An active j's row is `saved`."""
     if tableau.segment.sign[j]:
+        scale(1.0, row, saved[: len(row)])
         clear(row)
     else:
         for i in range(k):
@@ -378,12 +385,13 @@ def _look_ahead(problems: Problems, tableau: Tableau, k: int, first: int) -> Non
                     ahead[min(slot + 1, AHEAD - 1)], ahead[slot] = ahead[slot], j
                     slot -= 1
     if len(problems.columns.gram) or len(problems.vector) < WIDTH:
+        form_rows(problems.columns, ahead)
         for slot in range(AHEAD):
             gram_row(problems.columns, ahead[slot], problems.vector, out[slot])
     else:
         _four_gram_rows(problems.columns, ahead, weights, out)
     for slot in range(AHEAD):
-        _unswept(tableau, k, ahead[slot], out[slot])
+        _unswept(tableau, k, ahead[slot], out[slot, : len(breaks)], tableau.ahead_gram[slot])
         for i in range(k):
             weights[slot, i] = -rows[i, ahead[slot]]
     _add_rows_to_four(weights, rows[:k], len(tableau.pivot_row), out)
@@ -391,7 +399,10 @@ def _look_ahead(problems: Problems, tableau: Tableau, k: int, first: int) -> Non
 
 @part
 def _add_rows_to_four(weights: Floats, rows: Floats, length: int, out: Floats) -> None:
-    """``out[:, :length] += weights @ rows``, for four rows of `out` and whole lanes."""
+    """``out[:, :length] += weights @ rows``, for four rows of `out` and whole lanes.
+
+    On rows that are already in the cache, it beats `add_products`.
+    """
     (count, stride), apart = rows.shape, out.shape[1]
     for top in range(0, count, 8):  # few enough rows for the processor to prefetch them all
         for at in range(0, length, WIDTH):
@@ -430,11 +441,8 @@ def _four_gram_rows(columns: Columns, index: Ints, scratch: Floats, out: Floats)
                 e = fma(load(scratch, 3 * apart + i), column, e)
             out[0, j], out[1, j], out[2, j], out[3, j] = total(a), total(b), total(c), total(e)
     else:
-        _add_rows_to_four(scratch, data, d & -WIDTH, out)
-        for slot in range(AHEAD):
-            for j in range(d & -WIDTH, d):
-                for i in range(n):
-                    out[slot, j] += scratch[slot, i] * data[i, j]
+        for top in range(0, n, STREAMS):
+            add_products(data[top : top + STREAMS], None, scratch, top, out, d)
     for slot in range(AHEAD):
         row = out[slot]
         for j in range(d):
@@ -493,7 +501,7 @@ def _enter(tableau: Tableau, k: int, j: int) -> None:
 
 
 @part
-def _leave(problems: Problems, tableau: Tableau, k: int, j: int) -> None:
+def _leave(tableau: Tableau, k: int, j: int) -> None:
     """Drop the direction that only column j supplies: a Householder reflection makes it last."""
     rows, reflector, gram = tableau.rows, tableau.pivot_row, tableau.spare
     squares = 0.0
@@ -505,7 +513,6 @@ def _leave(problems: Problems, tableau: Tableau, k: int, j: int) -> None:
     axpy(-norm, rows[k - 1], reflector, reflector)
     shrink = 1 / (norm * (norm + rows[k - 1, j]))
     # Column j's entries become qᵢᵀaⱼ, from its Gram row at the columns that stay.
-    gram_row(problems.columns, j, problems.vector, gram)
     for at in range(0, len(gram), WIDTH):
         store(gram, at, load(gram, at) * absolute(load(tableau.segment.sign, at)))
     for i in range(k - 1):

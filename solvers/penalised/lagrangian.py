@@ -64,11 +64,6 @@ def _norm(a: Numbers) -> float:
     return float(_dot(a, a) ** 0.5)
 
 
-def top_penalty(problem: Problem) -> float:
-    """The least λ at which x = 0."""
-    return float(np.sqrt(problem.structure.sizes(problem.A.adjoint(problem.y)).max()))
-
-
 def zero_estimate(problem: Problem, goal: Goal, penalty: float) -> Estimate:
     """x = 0, as the solution at this λ."""
     return Estimate(problem.zeros(), extras={"penalty": penalty}, residue=goal.residue)
@@ -76,7 +71,8 @@ def zero_estimate(problem: Problem, goal: Goal, penalty: float) -> Estimate:
 
 def minimise(problem: Problem, goal: Goal) -> Estimate:
     """One problem's solution. Its `iterations` are products with A and Aᴴ."""
-    size, top = _norm(problem.y), top_penalty(problem)
+    corr = problem.A.adjoint(problem.y)
+    size, top = _norm(problem.y), float(np.sqrt(problem.structure.sizes(corr).max()))
     room = min(goal.residual_norm, 1e150) ** 2 - float(problem.outside)
     goal = goal._replace(residual_norm=max(room, 0.0) ** 0.5)
     if np.dtype(problem.A.given.dtype).char in "fF":
@@ -86,7 +82,7 @@ def minimise(problem: Problem, goal: Goal) -> Estimate:
     elif top <= 16 * EPS * size * problem.A.norms.max():  # y is orthogonal to every column
         found, met = zero_estimate(problem, goal, goal.penalty), False
     else:
-        found, met = _solve(Lagrangian(problem, goal, top)), room >= 0
+        found, met = _solve(Lagrangian(problem, goal, corr, top)), room >= 0
     if found.outcome == Outcome.CONVERGED and not (met or goal.penalty):
         return replace(found, outcome=Outcome.EXHAUSTED)
     return found
@@ -123,7 +119,7 @@ def _estimate(state: "Lagrangian", trial: "Trial") -> Estimate:
     residue = state.goal.residue
     sizes = problem.structure.sizes(trial.x * state.norms[trial.index])
     small = trial.x * np.repeat(sizes < residue**2 * sizes.max(initial=0), problem.structure.block)
-    harmless = small.any() and _norm(_image(problem, trial.index, small)) <= 30 * trial.slack
+    harmless = small.any() and _norm(problem.A.combine(trial.index, small)) <= 30 * trial.slack
     x[:, trial.index] = trial.x - small if harmless else trial.x
     outcome = Outcome.CONVERGED if trial.optimal else Outcome.MAX_ITER
     return Estimate(x, state.products, outcome, {"penalty": trial.penalty}, residue=residue)
@@ -153,7 +149,7 @@ class Trial(NamedTuple):
 class Lagrangian:
     """The state of the method: the round's centre (x₀, u₀), its σ and τ, and the current u."""
 
-    def __init__(self, problem: Problem, goal: Goal, top: float) -> None:
+    def __init__(self, problem: Problem, goal: Goal, corr: Numbers, top: float) -> None:
         A, structure = problem.A, problem.structure
         self.problem, self.goal, self.top = problem, goal, top
         norms = np.sqrt(structure.grouped(A.norms**2) / structure.block)
@@ -161,7 +157,7 @@ class Lagrangian:
         self.norms = np.repeat(np.where(norms > 0, norms, norms.max()), structure.block)
         self.scale = float(norms.max())
         self.x0, self.u0 = problem.zeros(), problem.y / top
-        self.u, self.corr = self.u0, A.adjoint(self.u0)
+        self.u, self.corr = self.u0, corr / top
         self.sigma, self.tau = 0.6 * top / self.scale, 0.4 * top
         #: The groups outside this have x = x₀ = 0.
         self.live = np.zeros(len(norms), np.bool_)
@@ -187,7 +183,7 @@ class Lagrangian:
         x = steps * structure.shrunk(v, 1.0)
         self.live[groups] = structure.sizes(x) + structure.sizes(x0) > 0
         penalty, turned = self.penalty_at(self.u), self.u - self.u0
-        primal = _image(problem, index, x) - problem.y + penalty * self.u
+        primal = problem.A.combine(index, x) - problem.y + penalty * self.u
         dual = (x - x0) / steps  # Aᴴu less this is a subgradient at x
         slack = tol * _norm(problem.y) + 100 * EPS * _norm(x * self.norms[index])
         error = float((np.abs(dual) + 4 * EPS * np.abs(v)).max(initial=0))
@@ -257,13 +253,6 @@ class Lagrangian:
         return True
 
 
-def _image(problem: Problem, index: Ints, coef: Numbers) -> Numbers:
-    """Ax, where x is `coef` on the columns `index`."""
-    x = problem.zeros()
-    x[:, index] = coef
-    return problem.A.forward(x)
-
-
 class Hessian:
     """The map p ↦ (λ + τ)p + AJAᴴp, where J is the derivative of x in Aᴴu.
 
@@ -293,7 +282,7 @@ class Hessian:
         if self.radial is not None:
             along = structure.grouped((self.radial.conj() * z).real.sum(axis=0))
             change += self.radial * np.repeat(along, structure.block)
-        image = _image(problem, self.index, change) if rows is None else change @ rows
+        image = problem.A.combine(self.index, change) if rows is None else change @ rows
         image += self.ridge * p
         return image if self.flat is None else image - _dot(self.flat, p) * self.flat
 

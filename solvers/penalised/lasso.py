@@ -15,7 +15,7 @@ from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.api import CAPABILITIES, general_solver, solver
 from sparsesweep.solvers.general import Estimate, Problem, stacked
 from sparsesweep.solvers.penalised.homotopy import homotopy
-from sparsesweep.solvers.penalised.lagrangian import Goal, minimise, top_penalty, zero_estimate
+from sparsesweep.solvers.penalised.lagrangian import Goal, minimise, zero_estimate
 from sparsesweep.solvers.penalised.path import Stop
 from sparsesweep.solvers.problem import Batch, Matrix
 from sparsesweep.solvers.results import Outcome, Path
@@ -89,7 +89,8 @@ def _capped(problem: Problem, goal: Goal, end: Estimate, s: int) -> Estimate:
     """`end` if its support is within s, or else the solution at a λ where it is about to pass s."""
     if end.x.any(axis=0).sum() <= s:
         return end
-    low, high = end.extras["penalty"], top_penalty(problem)
+    low = end.extras["penalty"]
+    high = np.sqrt(problem.structure.sizes(problem.A.adjoint(problem.y)).max())  # where x = 0
     best, steps = zero_estimate(problem, goal, high), end.iterations
     while s >= problem.structure.block and high > low * (1 + CAP_PRECISION):
         middle = max(np.sqrt(low * high), high / 10)

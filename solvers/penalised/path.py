@@ -75,14 +75,17 @@ def in_units(batch: Batch, value: float) -> Floats:
 
 
 def prepare(
-    batch: Batch, levels: Ints, normalize: bool, penalty: float | None
+    batch: Batch, levels: Ints, normalize: bool, penalty: float | None, rows_a_pass: int = 1
 ) -> tuple[Problems, Output, Path]:
-    """The kernels' input and output, and the path that shows that output."""
+    """The kernels' input and output, and the path that shows that output.
+
+    Without a Gram matrix, the kernel gets `rows_a_pass` useful rows of it from each pass over A.
+    """
     n, d = batch.matrix.A.shape
     width = min(int(levels.max(initial=0)), n, d)
     weight = np.zeros(padded(d))
     weight[:d] = 1.0 if normalize else batch.matrix.scale
-    passes = batch.problems * (width + 1)
+    passes = batch.problems * (width + 1) / rows_a_pass
     columns = batch.matrix.columns(passes / 2 if n * d <= CACHED_ENTRIES else passes, lazily=True)
     y = read_only(np.ascontiguousarray(batch.y))
     problems = Problems(columns, weight, y, batch.corr, batch.energy, min(n, d), np.empty(n))
