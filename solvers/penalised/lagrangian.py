@@ -117,18 +117,18 @@ def _estimate(state: "Lagrangian", trial: "Trial") -> Estimate:
     """Groups of residue are no part of the support, and are set to 0 if the fit still holds."""
     problem, x = state.problem, state.problem.zeros()
     residue = state.goal.residue
-    sizes = problem.structure.sizes(trial.x * state.norms[trial.index])
+    sizes = problem.structure.sizes(trial.x * state.norms[trial.columns])
     small = trial.x * np.repeat(sizes < residue**2 * sizes.max(initial=0), problem.structure.block)
-    harmless = small.any() and _norm(problem.A.combine(trial.index, small)) <= 30 * trial.slack
-    x[:, trial.index] = trial.x - small if harmless else trial.x
+    harmless = small.any() and _norm(problem.A.combine(trial.columns, small)) <= 30 * trial.slack
+    x[:, trial.columns] = trial.x - small if harmless else trial.x
     outcome = Outcome.CONVERGED if trial.optimal else Outcome.MAX_ITER
     return Estimate(x, state.products, outcome, {"penalty": trial.penalty}, residue=residue)
 
 
 class Trial(NamedTuple):
-    """The x that the current u gives, on the columns `index`, and how good the pair is."""
+    """The x that the current u gives, on its `columns`, and how good the pair is."""
 
-    index: Ints  #: the groups that are not zero in x or x₀
+    columns: Ints  #: of the groups that are not zero in x or x₀
     steps: Floats  #: σ for each column
     v: Numbers  #: x₀/σ + Aᴴu, so that x = σ·shrink(v, 1)
     x: Numbers
@@ -199,7 +199,7 @@ class Lagrangian:
         Their ratio grows while rounds are easy, and their product shifts to whichever of x and u
         has further to go. The factors were tuned on random designs, and affect only the speed.
         """
-        self.x0[:, trial.index], self.u0 = trial.x, self.u
+        self.x0[:, trial.columns], self.u0 = trial.x, self.u
         balance = (trial.moves[0] / trial.moves[1]) ** 0.25 if trial.moves[1] else np.inf
         # On ill-conditioned columns free moves overshoot, and Aᴴu ends far outside its bound.
         self.free_rounds = self.free_rounds - 1 if trial.dual_error < 10 else 0
@@ -265,7 +265,7 @@ class Hessian:
         norms = np.repeat(np.sqrt(structure.sizes(trial.v)), structure.block)
         on = norms > 1
         v, steps, norms = trial.v[:, on], trial.steps[on], norms[on]
-        self.problem, self.index, self.ridge = problem, trial.index[on], trial.penalty + tau
+        self.problem, self.index, self.ridge = problem, trial.columns[on], trial.penalty + tau
         self.rows = problem.A.columns(self.index) if problem.A.is_dense else None
         self.diagonal: Floats = steps[None]
         self.radial: Numbers | None = None

@@ -71,7 +71,7 @@ class Point(NamedTuple):
 def in_units(batch: Batch, value: float) -> Floats:
     """(m,) An option in the units of the user's y, for each problem as it is solved."""
     with np.errstate(over="ignore", under="ignore"):
-        return np.full(len(batch), float(value)) / (1.0 if batch.unit is None else batch.unit)
+        return np.full(len(batch), value / (1.0 if batch.unit is None else batch.unit), np.float64)
 
 
 def prepare(
