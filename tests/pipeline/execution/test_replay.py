@@ -72,7 +72,8 @@ def test_every_solver_gives_in_a_sweep_what_it_gives_directly(tmp_path, name, ca
     short = sweep(tmp_path / "short", solvers=[name], metrics=["s_hat"], **CASES[case])
     np.testing.assert_array_equal(short.s_hat, ds.s_hat)
     found = replay(tmp_path / "s", seed=3, solver=name)
-    direct = [find_solver(name)(found["A"], found["y"], s).coef for s in SMALL["s"]]
+    told = {"support": np.flatnonzero(found["x"])} if find_solver(name).needs_support else {}
+    direct = [find_solver(name)(found["A"], found["y"], s, **told).coef for s in SMALL["s"]]
     np.testing.assert_allclose(found["estimates"], direct, rtol=1e-6, atol=1e-9)
     assert_stored(
         ds.sel(solver=name, seed=3), found["A"], found["y"], found["x"], found["estimates"]

@@ -7,7 +7,8 @@ import pytest
 from sweeps import compute, experiment, points
 
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.trial import draw_problem
+from sparsesweep.pipeline.model.trials import Request
+from sparsesweep.pipeline.trial import draw_problem, run_trials
 from sparsesweep.solvers import InputError, omp
 from sparsesweep.solvers.api import find_solver, solver_names
 from sparsesweep.solvers.results import Outcome
@@ -17,18 +18,29 @@ FILE = {"design": "file", "matrix": UNEVEN, "n": None, "d": None}
 NO_SIZES = dict.fromkeys(["design", "n", "d", "s_star", "sigma2"])
 
 
-def assert_equal_results(one, other, but=()):
+def assert_equal_results(one, other, but=(), rows=...):
     for name in one.arrays.keys() - but:
-        np.testing.assert_allclose(one.arrays[name], other.arrays[name], 1e-5, 1e-7, err_msg=name)
+        first, second = one.arrays[name][rows], other.arrays[name][rows]
+        np.testing.assert_allclose(first, second, 1e-5, 1e-7, err_msg=name)
 
 
 @pytest.mark.parametrize("name", solver_names())
 def test_every_built_in_wrapped_as_a_plugin_gives_the_same(name):
-    plugin = {"label": "plugin", "call": lambda A, y, s: find_solver(name)(A, y, s).coef}
+    solver = find_solver(name)
+    told = {"support": [0, 1, 2]} if solver.needs_support else {}
+    plugin = {"label": "plugin", "call": lambda A, y, s: solver(A, y, s, **told).coef}
     for keys in (FILE, {"n": 14}):
-        found = compute(solvers=[name, plugin], seeds=12, **keys)
-        assert_equal_results(found[name], found["plugin"], but={"iterations", "outcome"})
-        assert (found["plugin"].arrays["iterations"] == -1).all()
+        found = experiment(solvers=[name, plugin], support="first", **keys)
+        requests = [Request(points(found)[0], range(12), label) for label in (name, "plugin")]
+        (built_in, wrapped), (shaken,) = (
+            run_trials(found, requests),
+            run_trials(found, requests[:1], jitter=1),
+        )
+        # Where an iteration never settles, as amp's may not, the last digits of y decide its end.
+        steady = np.isclose(*(t.arrays["l2_error"] for t in (built_in, shaken)), 1e-9).all(axis=1)
+        assert steady.sum() >= (9 if name == "amp" else 12)
+        assert (wrapped.arrays["iterations"] == -1).all()
+        assert_equal_results(built_in, wrapped, but={"iterations", "outcome"}, rows=steady)
 
 
 def textbook_omp(A, y, s):
