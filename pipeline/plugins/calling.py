@@ -123,7 +123,7 @@ def as_finite(
     result: Any, what: str, shape: tuple[int, ...], names: str, kind: type = float
 ) -> NDArray[Any]:
     """A finite copy, since the function may hand out one buffer again and again."""
-    array = np.array(as_array(result, what, shape, names, kind), kind)
+    array: NDArray[Any] = np.array(as_array(result, what, shape, names, kind), kind)
     require_finite(array, what)
     return array
 
