@@ -14,7 +14,7 @@ def reproduce(
         Argument(
             metavar="[STUDY]...",
             help="Any of figure1a, figure1b, acceleration, error_bounds, support, conditions, "
-            "invariance, phase and demo.  [default: all but demo]",
+            "invariance, phase, selection, slow_rate and demo.  [default: all but demo]",
         ),
     ] = None,
     out: Annotated[

@@ -19,7 +19,8 @@ _SEEDS = re.compile(r"^seeds: \d+$", re.MULTILINE)
 _SOURCES = (
     "The claims are from the first author's overview of Somani, Gupta, Jain and Netrapalli, "
     "“Support Recovery for Orthogonal Matching Pursuit: Upper and Lower bounds” (NeurIPS 2018), "
-    "and from the fastcan package's comparison with OLS and OMP. "
+    "from the fastcan package's comparison with OLS and OMP, and from Hastie, Tibshirani and "
+    "Tibshirani (2020). The slow design follows an idea of Zhang, Wainwright and Jordan (2017). "
 )
 _QUICK = " This was a quick run, with few seeds, so more claims are left inconclusive."
 
@@ -50,7 +51,8 @@ def _copy_spec(name: str, out: Path, seeds: int | None) -> None:
     copy = out / f"{name}.yaml"
     if copy.exists() and _SEEDS.sub("", copy.read_text("utf-8", "replace")) != _SEEDS.sub("", text):
         raise InputError(
-            f"{copy} is not the shipped spec, and would be lost; move it, or change --out"
+            f"{copy} is not the shipped spec: it was edited, or is from another version. It would "
+            "be lost, so move it, or change --out"
         )
     out.mkdir(parents=True, exist_ok=True)
     copy.write_text(_SEEDS.sub(f"seeds: {seeds}", text) if seeds else text, encoding="utf-8")

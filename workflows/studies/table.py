@@ -7,6 +7,8 @@ from sparsesweep.workflows.studies.error_bounds import ERROR_BOUNDS
 from sparsesweep.workflows.studies.figure1 import FIGURE_1A, FIGURE_1B
 from sparsesweep.workflows.studies.invariance import INVARIANCE
 from sparsesweep.workflows.studies.phase import PHASE
+from sparsesweep.workflows.studies.selection import SELECTION
+from sparsesweep.workflows.studies.slow_rate import SLOW_RATE
 from sparsesweep.workflows.studies.support import SUPPORT
 
 STUDIES = {
@@ -18,6 +20,8 @@ STUDIES = {
     "conditions": CONDITIONS,
     "invariance": INVARIANCE,
     "phase": PHASE,
+    "selection": SELECTION,
+    "slow_rate": SLOW_RATE,
     "demo": DEMO,
 }
 #: What runs when no study is named. The demo would only repeat Figure 1.
