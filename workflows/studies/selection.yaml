@@ -9,7 +9,7 @@ signal: flat
 support: first
 population_snr: [0.05, 0.09, 0.14, 0.25, 0.42, 0.71, 1.22, 2.07, 3.52, 6]
 validation: 100
-seeds: 2000
+seeds: 500
 s: {start: 0, stop: 10}
 solvers:
   - best_subset

@@ -45,7 +45,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
     for name in ("lasso", "mcp"):
         yield bound(
             f"On this design the prediction error of {name} is at least of order 1/√n, even at "
-            "the best level of each trial.",
+            "each trial's best level up to 32.",
             constants(errors.sel(solver=name), errors.slow),
             span,
             upper=False,

@@ -1,7 +1,7 @@
 # A design on which penalised solvers are slow, after an idea of Zhang, Wainwright and Jordan (2017).
 design: {call: "sparsesweep.workflows.studies.opposed_pairs:design"}
 fixed_matrix: true
-d: [256, 512, 1024, 2048, 4096]
+d: [256, 512, 1024, 2048]
 delta: 1
 s_star: 2
 signal: flat
