@@ -40,6 +40,7 @@ TUNED = {
 }
 COMPLEX = {"design": "gaussian", "field": "complex", "signal": "gaussian", "n": 128, "d": 512}
 COMPLEX |= {"s_star": 20, "s": "s_star", "sigma2": 1, "solvers": ["omp"], "metrics": ["l2_error"]}
+FIRST_TWO = np.r_[1.0, 1.0, np.zeros(18)]
 
 
 def sweep(folder: Path, spec: dict, workers: int | None = None) -> xr.Dataset:
@@ -185,8 +186,8 @@ def complex_row(folder: Path, seeds: int) -> Row:
     )
 
 
-def first_two(rng: np.random.Generator, d: int, s_star: int) -> list[float]:
-    return [1.0, 1.0] + [0.0] * 18
+def first_two(rng: np.random.Generator, d: int, s_star: int) -> Floats:
+    return FIRST_TWO
 
 
 def nothing(trial) -> float:

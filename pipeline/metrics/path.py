@@ -24,6 +24,7 @@ from sparsesweep.solvers.linalg.lanes import (
     total,
     where_at_least,
 )
+from sparsesweep.solvers.linalg.vectors import dot
 from sparsesweep.solvers.results import Estimates, Outcome, Path
 from sparsesweep.solvers.support import find_support
 
@@ -77,20 +78,33 @@ def score_path(
 
     A path with one estimate for each trial stands at every level.
     """
-    found, matrix, count = path.estimates, tile.batch.matrix, len(levels)
-    m, solved = found.size.shape
-
-    def rows(name: str, dtype: type) -> Any:  # a generic type would be built anew at each call
-        shape = (m,) if name == "s_hat" else (m, count)
-        return out[name] if name in out else np.empty(shape, dtype)
-
-    hits = Hits._make(rows(name, np.int32) for name in Hits._fields)
-    weight = path.scale / matrix.scale
-    count_hits(found, path.nested, path.residue, weight, tile.support[part], levels, hits)
+    found, count = path.estimates, len(levels)
+    if not out.keys().isdisjoint(Hits._fields):
+        hits = Hits._make(_rows(out, name, found, count, np.int32) for name in Hits._fields)
+        weight = path.scale / tile.batch.matrix.scale
+        count_hits(found, path.nested, path.residue, weight, tile.support[part], levels, hits)
     for name in out.keys() & {"iterations", "outcome"}:
         out[name][:, :count] = getattr(found, name)
-    if out.keys().isdisjoint([*Errors._fields, "validation_error"]):
-        return
+    if not out.keys().isdisjoint(Errors._fields):
+        _score_errors(tile, part, count, path, out)
+    if "validation_error" in out:
+        (further, y), _ = tile.validation
+        columns = further.for_kernels.columns(0)
+        score_validation(found, path.scale, columns, y[part], out["validation_error"])
+    if found.size.shape[1] < count:
+        for name in out.keys() & {*Errors._fields, "validation_error"}:
+            out[name][:, 1:count] = out[name][:, :1]
+
+
+def _rows(out: dict[str, Any], name: str, found: Estimates, count: int, dtype: type) -> Any:
+    """The array to fill with `name`, which is a spare one if that is not wanted."""
+    if name in out:
+        return out[name]
+    return np.empty(len(found.size) if name == "s_hat" else (len(found.size), count), dtype)
+
+
+def _score_errors(tile: Tile, part: slice, count: int, path: Path, out: dict[str, Any]) -> None:
+    found = path.estimates
     truth = Truth(
         x=tile.x[part],
         nonzero=tile.nonzero[part],
@@ -102,23 +116,14 @@ def score_path(
         n=tile.sizes.n,
         band=tile.at.band if "population_risk" in out else np.empty(0),
     )
-    errors = Errors._make(rows(name, np.float64) for name in Errors._fields)
-    rest = np.ones((m, solved), np.bool_)
+    errors = Errors._make(_rows(out, name, found, count, float) for name in Errors._fields)
+    rest = np.ones(found.size.shape, np.bool_)
     if path.nested:
         score_greedy(found, path.scale, truth, errors, rest)
-    if np.count_nonzero(rest):
-        score_directly(found, path.scale, matrix.columns(0), truth, errors, rest)
-    if "validation_error" in out:  # the training loss, had these been the rows
-        rows_beyond, noise = tile.validation
-        further = rows_beyond.matrix.for_kernels
-        truth = truth._replace(
-            noise=noise[part], outside=np.zeros(m), n=len(further.A), band=np.empty(0)
-        )
-        spare = Errors(out["validation_error"], *np.empty((4, m, count)))
-        score_directly(found, path.scale, further.columns(0), truth, spare, np.ones_like(rest))
-    if solved < count:
-        for name in out.keys() & {*Errors._fields, "validation_error"}:
-            out[name][:, 1:count] = out[name][:, :1]
+    if not path.nested or rest.any():
+        with_rows = "train_loss" in out or "prediction_error" in out
+        columns = tile.batch.matrix.columns(0)
+        score_directly(found, path.scale, columns, truth, errors, rest, with_rows)
 
 
 @kernel
@@ -251,12 +256,21 @@ def _missed(unpicked: Floats, support: Ints, noise_corr: Floats) -> tuple[float,
 
 @kernel
 def score_directly(
-    found: Estimates, scale: Floats, columns: Columns, truth: Truth, out: Errors, wanted: Bools
+    found: Estimates,
+    scale: Floats,
+    columns: Columns,
+    truth: Truth,
+    out: Errors,
+    wanted: Bools,
+    with_rows: bool,
 ) -> None:
-    """Score the `wanted` levels of any path, from δ and Aδ themselves."""
+    """Score the `wanted` levels of any path, from δ and Aδ themselves.
+
+    Aδ is most of the work. Unless `with_rows`, the two errors that need it are left undefined.
+    """
     d = len(scale)
     dense, fitted = np.zeros(d), np.empty(truth.noise.shape[1])
-    index, delta = np.empty(d, np.int64), np.empty(d)
+    index, delta, spare = np.empty(d, np.int64), np.empty(d), np.empty(d)
     for t in range(len(wanted)):
         for level in range(wanted.shape[1]):
             if not wanted[t, level]:
@@ -269,16 +283,17 @@ def score_directly(
                 dense[j] -= truth.x[t, j]
             size = _drain(dense, column, index, delta, 0)
             size = _drain(dense, truth.nonzero[t], index, delta, size)
-            risk = _quadratic(truth.band, index[:size], delta[:size])
+            risk = _quadratic(truth.band, index[:size], delta[:size], spare)
             squares = peak = error = 0.0
             for k in range(size):
                 squares, peak = squares + delta[k] ** 2, max(peak, abs(delta[k]))
                 delta[k] /= columns.scale[index[k]]
-            mix(columns, index[:size], delta[:size], fitted)
             loss = truth.outside[t]
-            for i in range(len(fitted)):
-                error += fitted[i] ** 2
-                loss += (fitted[i] - truth.noise[t, i]) ** 2
+            if with_rows:
+                mix(columns, index[:size], delta[:size], fitted)
+                for i in range(len(fitted)):
+                    error += fitted[i] ** 2
+                    loss += (fitted[i] - truth.noise[t, i]) ** 2
             if found.outcome[t, level] == _DIVERGED or not math.isfinite(squares + loss):
                 squares = peak = error = loss = risk = math.inf
             out.l2_error[t, level], out.linf_error[t, level] = math.sqrt(squares), peak
@@ -288,6 +303,25 @@ def score_directly(
             )
             if len(truth.band):
                 out.population_risk[t, level] = risk
+
+
+@kernel
+def score_validation(
+    found: Estimates, scale: Floats, columns: Columns, y: Floats, out: Floats
+) -> None:
+    """The mean squared error of each estimate on the rows of `columns`, with responses `y`."""
+    weights, misfit = np.empty(found.column.shape[2]), np.empty(y.shape[1])
+    for t in range(len(y)):
+        for level in range(found.size.shape[1]):
+            column = found.column[t, min(level, found.column.shape[1] - 1), : found.size[t, level]]
+            for k in range(len(column)):
+                weights[k] = found.coef[t, level, k] * scale[column[k]] / columns.scale[column[k]]
+            mix(columns, column, weights[: len(column)], misfit)
+            for i in range(len(misfit)):
+                misfit[i] -= y[t, i]
+            error = dot(misfit, misfit) / len(misfit)
+            is_lost = found.outcome[t, level] == _DIVERGED or math.isnan(error)
+            out[t, level] = math.inf if is_lost else error
 
 
 @step
@@ -301,12 +335,12 @@ def _drain(dense: Floats, places: Ints, index: Ints, values: Floats, size: int) 
 
 
 @step
-def _quadratic(band: Floats, index: Ints, values: Floats) -> float:
+def _quadratic(band: Floats, index: Ints, values: Floats, row: Floats) -> float:
     """δᵀΣδ, for Σᵢⱼ = band[|i − j|] with a unit diagonal."""
     result = 0.0
     for a in range(len(index)):
-        cross = 0.0
-        for b in range(a if len(band) > 1 else 0):
-            cross += band[abs(index[a] - index[b])] * values[b]
-        result += values[a] * (values[a] + 2 * cross)
+        before = a if len(band) > 1 else 0
+        for b in range(before):
+            row[b] = band[np.uintp(abs(index[a] - index[b]))]
+        result += values[a] * (values[a] + 2 * dot(row[:before], values))
     return max(result, 0.0)

@@ -30,10 +30,9 @@ class Estimate(NamedTuple):
 def estimates_on(path: Path, t: int) -> list[Estimate]:
     """The estimates of the problem `t` on a path."""
     found, losses, estimates = path.estimates, path.extras.get("losses"), []
-    levels = zip(
-        found.size[t].tolist(), found.outcome[t].tolist(), found.iterations[t].tolist(), strict=True
-    )
-    for k, (size, outcome, iterations) in enumerate(levels):
+    for k in range(found.size.shape[1]):
+        size = found.size.item(t, k)
+        outcome, iterations = found.outcome.item(t, k), found.iterations.item(t, k)
         x, columns = np.zeros(len(path.scale)), found.column[t, 0 if path.nested else k, :size]
         x[columns] = found.coef[t, k, :size] * path.scale[columns]
         kept, picked = None if losses is None else losses[t][k], columns if path.nested else None

@@ -1,13 +1,12 @@
 """Calling the user's code for one trial, and checking what it returns."""
 
-import contextlib
 import copy
 import random
 import reprlib
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -73,7 +72,7 @@ class Caller:
         function = plugin.function
         if structure:
             options = {k: v for k, v in structure.items() if k in plugin.parameters} | options
-        if any(isinstance(value, list | dict) for value in options.values()):
+        if options and any(isinstance(value, (list, dict)) for value in options.values()):
             options = copy.deepcopy(options)
         if number is None:
             number = _first_number(self._root_seed, role) + seed
@@ -124,7 +123,8 @@ def as_finite(
 ) -> NDArray[Any]:
     """A finite copy, since the function may hand out one buffer again and again."""
     array: NDArray[Any] = np.array(as_array(result, what, shape, names, kind), kind)
-    require_finite(array, what)
+    if np.count_nonzero(np.isfinite(array)) < array.size:  # quicker than `all`, for a short one
+        require_finite(array, what)
     return array
 
 
@@ -142,10 +142,15 @@ def as_number(result: Any) -> float:
     return float(result)
 
 
-@contextlib.contextmanager
-def blaming(role: str, part: Component) -> Iterator[None]:
+class blaming:  # noqa: N801  (a generator would cost as much as the rest of a call)
     """Name the plug-in in any fault that is found in its result."""
-    try:
-        yield
-    except ValueError as error:
-        raise PluginError(f"the {role} {part.call}: {error}") from None
+
+    def __init__(self, role: str, part: Component) -> None:
+        self._role, self._part = role, part
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, ValueError):
+            raise PluginError(f"the {self._role} {self._part.call}: {error}") from None
