@@ -142,7 +142,7 @@ def as_number(result: Any) -> float:
     return float(result)
 
 
-class blaming:  # noqa: N801  (a generator would cost as much as the rest of a call)
+class blaming:
     """Name the plug-in in any fault that is found in its result."""
 
     def __init__(self, role: str, part: Component) -> None:

@@ -281,6 +281,7 @@ class Setting:
     ) -> Iterator[NDArray[Any]]:
         """Fill and yield the wanted items of `out` from a plug-in, with a generator for each."""
         names = f"({size}, snapshots)" if out.ndim == 3 else f"({size},)"
+        kind, blame = complex if self.is_complex else float, blaming(role, self.parts[role])
         for seed, item in zip(seeds.tile, out, strict=True):
             if seed not in seeds.wanted:
                 continue
@@ -289,7 +290,6 @@ class Setting:
             except (Exception, SystemExit) as error:
                 seeds.errors[seed] = describe(error)
                 continue
-            with blaming(role, self.parts[role]):
-                kind = complex if self.is_complex else float
+            with blame:
                 item[:] = as_finite(result, "its result", item.shape, names, kind)
             yield item

@@ -45,6 +45,8 @@ class DesignMatrix:
         self.is_array, self.is_real = isinstance(A, np.ndarray), A.dtype.kind != "c"
         self.A, self._reused = read_only(A) if self.is_array else A, reused
         self._sums = None if reused else sums or RunningGram()
+        #: The validation rows, once drawn. The points that share A share them too.
+        self.further: DesignMatrix | None = None
         if self.is_array and self.is_real:  # at once, so that threads share one Gram matrix
             self.A = self.for_kernels.A
 
@@ -182,9 +184,11 @@ class Tile:
     @cached
     def validation(self) -> tuple[Rows, NDArray[Any]]:
         """The validation rows, and the noise on them."""
-        seed = next(seed for seed in self.seeds.tile if seed in self.seeds.wanted)
-        rows = self.at.draw_validation_rows(seed)
-        matrix = DesignMatrix(np.asfortranarray(rows) if isinstance(rows, np.ndarray) else rows)
+        if (matrix := self.matrix.further) is None:
+            seed = next(seed for seed in self.seeds.tile if seed in self.seeds.wanted)
+            rows = self.at.draw_validation_rows(seed)
+            rows = np.asfortranarray(rows) if isinstance(rows, np.ndarray) else rows
+            matrix = self.matrix.further = DesignMatrix(rows)
         streams = Stream.VALIDATION_NOISE, Stream.VALIDATION_RESPONSE
         noise, y = self._observe(matrix.times(self.x), *streams)
         return Rows(matrix, y), noise

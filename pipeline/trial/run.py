@@ -265,18 +265,15 @@ class _Work:
             out["seconds"][:, :count] = solution.seconds
         if is_fast and not (measures or self.users or self.observe):
             return len(solution)
+        scored = {name: out[name] for name in (*measures, *self.users)}
+        swept, repeats = call.levels.tolist(), 1 if call.solved is call.levels else count
         for t in range(len(solution)):
             if (seed := tile.seeds.tile[first + t]) in solution.errors:
                 continue
-            found = solution[t] * (1 if call.solved is call.levels else count)
-            levels = [
-                Trial(tile, first + t, *each)
-                for each in zip(found, call.levels.tolist(), strict=True)
-            ]
+            found = solution[t] * repeats
+            levels = [Trial(tile, first + t, found[k], s) for k, s in enumerate(swept)]
             try:
-                score_plainly(
-                    levels, measures, self.users, {k: out[k][t] for k in (*measures, *self.users)}
-                )
+                score_plainly(levels, measures, self.users, {k: v[t] for k, v in scored.items()})
             except PluginError:
                 raise
             except Interrupted:

@@ -1,11 +1,16 @@
-"""OMP on the lower-bound design M(ε), against closed forms and reference values."""
+"""Whole sweeps against closed forms and reference values, most of them for OMP on M(ε)."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.linear_model import orthogonal_mp
 from sweeps import PAPER, assert_stored, sweep
 
-from sparsesweep.pipeline import replay
+from sparsesweep.pipeline import replay, summarize, threshold, tune
+from sparsesweep.pipeline.analysis.theory import state_evolution
+from sparsesweep.pipeline.io.documents import read_yaml
+from sparsesweep.workflows import studies
 
 SPEC = PAPER | {"s": {"start": 1, "stop": 100}, "solvers": ["omp"]}
 # Over 150,000 trials a cell, with standard errors of at most 0.06.
@@ -79,3 +84,50 @@ def test_rows_cost_nothing(tmp_path):
     # With the true support, ‖A(x̂ − x̄)‖²/σ² is χ² with s* degrees of freedom.
     assert abs(ds.prediction_error.mean() * 10**10 - 10) < 4 * np.sqrt(20 / 200)
     np.testing.assert_allclose(ds.train_loss, 1, rtol=1e-4)
+
+
+def shipped(name):
+    return read_yaml(Path(studies.__file__).with_name(f"{name}.yaml"))
+
+
+def test_the_table_of_hastie_tibshirani_and_tibshiranis_low_setting(tmp_path):
+    # From a separate simulation, with a standard error of 0.003. Its lasso had 50 values of λ.
+    table = {
+        "best_subset": ([1.056, 1.088, 1.064], 0),
+        "ols": ([1.056, 1.087, 1.064], 0),
+        "lasso": ([1.039, 1.086, 1.087], 0.015),
+        "relaxed_lasso": ([1.041, 1.070, 1.062], 0.015),
+    }
+    ds = sweep(tmp_path / "s", shipped("selection"), population_snr=[0.05, 1.22, 6], seeds=200)
+    result = summarize(tune(ds, "validation_error"), "relative_test_error")
+    for solver, (expected, allowed) in table.items():
+        found = result.sel(solver=solver)
+        sampling = 3 * np.hypot(found["sem"], 0.003)
+        assert (abs(found["mean"] - expected) < np.maximum(allowed, sampling)).all()
+
+
+def test_the_oracles_prediction_error_is_sigma2_s_star_over_n(tmp_path):
+    grid = {"n": [20, 80], "d": 50, "s_star": [2, 8], "sigma2": [0.1, 4], "solvers": ["oracle"]}
+    ds = sweep(tmp_path / "s", s="s_star", seeds=100, metrics=["prediction_error"], **grid)
+    # The ratio is χ²/s*, whose variance is 2/s*.
+    ratio = ds.prediction_error / (ds.sigma2 * ds.s_star / ds.n)
+    assert (abs(ratio.mean("seed") - 1) < 4 * np.sqrt(2 / ds.s_star / 100)).all()
+
+
+def test_amps_error_follows_its_state_evolution(tmp_path):
+    steps, sizes = [1, 2, 4, 8, 16], {"n": 500, "d": 1000, "s_star": 100}
+    amp = {"name": "amp", "multiplier": 1.3, "max_iter": steps}
+    ds = sweep(tmp_path / "s", sigma2=1, s="s_star", seeds=40, solvers=[amp], **sizes)
+    expected = state_evolution(np.arange(1000) < 100, 0.5, 1 / 500, 1.3, 16)[steps]
+    found = (ds.l2_error**2 / 1000).mean("seed").sortby("max_iter")
+    np.testing.assert_allclose(found, expected, rtol=0.1)
+
+
+def test_basis_pursuit_meets_the_donoho_tanner_curve_in_a_sweep_with_htp(tmp_path):
+    grid = {"delta": [0.3, 0.5, 0.7], "rho": {"start": 0.15, "stop": 0.65, "step": 0.05}}
+    ds = sweep(tmp_path / "s", shipped("phase"), solvers=["basis_pursuit", "htp"], **grid)
+    half = threshold(ds, "success", "rho").threshold
+    np.testing.assert_allclose(
+        half.sel(solver="basis_pursuit"), [0.2908, 0.3857, 0.4988], atol=0.04
+    )
+    assert np.isfinite(half.sel(solver="htp")).all()

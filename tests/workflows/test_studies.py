@@ -4,10 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.stats import chi2
 from typer.testing import CliRunner
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline import load_spec, open_sweep
+from sparsesweep.pipeline import load_spec, open_sweep, tune
 from sparsesweep.workflows.cli.main import app
 from sparsesweep.workflows.report.findings import Verdict
 from sparsesweep.workflows.studies import figure1, table, verdicts
@@ -58,10 +59,20 @@ def test_a_quick_run_writes_every_spec_store_and_figure(quick):
         ("null-space property", "HOLDS"),
         ("canonical correlations", "HOLDS"),
         ("selection unchanged", "HOLDS"),
+        ("error of lasso is at least of order 1/√n", "CONSISTENT"),
     ],
 )
 def test_verdicts_agree_with_what_the_maths_says(quick, words, verdict):
     assert [found for claim, found in claims(quick[0]).items() if words in claim] == [verdict]
+
+
+def test_the_slow_design_gives_both_rates(quick):
+    errors = tune(open_sweep(quick[0] / "slow_rate.zarr"), "prediction_error").prediction_error
+    # x̂ = 0 has the error 1/√n, and the lasso does no better.
+    scaled = errors.sel(solver="lasso").mean("seed") * np.sqrt(errors.n)
+    np.testing.assert_allclose(scaled, 1, atol=0.01)
+    # Once the best pair is the true one, its error is χ² with 2 degrees of freedom, over n.
+    assert errors.sel(solver="best_subset", d=2048).load().median() < chi2(2).ppf(0.9) / 2048
 
 
 def test_a_verdict_follows_the_trials(quick):
