@@ -117,7 +117,9 @@ def test_the_oracles_prediction_error_is_sigma2_s_star_over_n(tmp_path):
 def test_amps_error_follows_its_state_evolution(tmp_path):
     steps, sizes = [1, 2, 4, 8, 16], {"n": 500, "d": 1000, "s_star": 100}
     amp = {"name": "amp", "multiplier": 1.3, "max_iter": steps}
-    ds = sweep(tmp_path / "s", sigma2=1, s="s_star", seeds=40, solvers=[amp], **sizes)
+    # One trial's error varies by about 40%, so it takes many seeds; on one matrix they are cheap.
+    trials = {"seeds": 400, "fixed_matrix": True, "metrics": ["l2_error"]}
+    ds = sweep(tmp_path / "s", sigma2=1, s="s_star", solvers=[amp], **sizes, **trials)
     expected = state_evolution(np.arange(1000) < 100, 0.5, 1 / 500, 1.3, 16)[steps]
     found = (ds.l2_error**2 / 1000).mean("seed").sortby("max_iter")
     np.testing.assert_allclose(found, expected, rtol=0.1)
