@@ -55,7 +55,8 @@ def over_seeds(script: Callable[[range], list], seeds: int) -> Floats:
 
 def agree_on_average(ours: xr.Dataset, theirs: Floats) -> None:
     gap = np.abs(ours["mean"].values - theirs.mean(axis=0))
-    assert (gap < 5 * np.hypot(ours["sem"].values, theirs.std(axis=0) / len(theirs) ** 0.5)).all()
+    spread = np.hypot(ours["sem"].values, theirs.std(axis=0) / len(theirs) ** 0.5)
+    assert (gap < 5 * spread + 1e-9).all(), (gap, spread)  # both may always choose x̂ = 0
 
 
 def risk(delta: Floats) -> float:
