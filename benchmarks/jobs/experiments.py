@@ -224,5 +224,5 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         yield tuned_row(Path(name), 100)
         yield complex_row(Path(name), 1500)
-        yield from plugin_rows(Path(name), 20_000)
+        yield from plugin_rows(Path(name), 50_000)  # so that starting a worker counts for little
         yield memory_row(Scratch(name))
