@@ -1,6 +1,7 @@
 """The shape of the project: which way imports point, and what a wheel holds."""
 
 import ast
+import os
 import shutil
 import subprocess
 import sys
@@ -80,4 +81,9 @@ def test_installed_from_a_wheel_or_a_git_url_it_runs_a_shipped_sweep(tmp_path):
         call(programs / "pip", "install", "--quiet", "--no-compile", *lock, origin)
         call(programs / "sparsesweep", "reproduce", "figure1b", "--quick", "--out", name)
         assert list((tmp_path / name).rglob("*.png"))
+        (folder := tmp_path / f"{name}-example").mkdir()
+        script = "sparsesweep new spreadsheet && sparsesweep run spreadsheet.yaml --dry-run"
+        subprocess.run(
+            script, shell=True, cwd=folder, env=os.environ | {"PATH": str(programs)}, check=True
+        )
         call(programs / "pip", "uninstall", "--quiet", "--yes", "sparsesweep")

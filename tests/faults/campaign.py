@@ -95,7 +95,8 @@ class Round:
             released = unpack_format_1(self.bench.folder / "released")
             shutil.move(released / "campaign.zarr", self.bench.store)
             # This only puts its trials in the log of calls.
-            run(self.bench.write_spec(**START), released / "again", workers=1, progress=False)
+            whole_chunks = self.bench.write_spec(**START | {"seeds": 12})
+            run(whole_chunks, released / "again", workers=1, progress=False)
             self.check()
         for step in ["migration" if self.bench.store.exists() else "creation", *steps]:
             exists = (self.bench.store / "zarr.json").exists()
@@ -229,7 +230,9 @@ class Round:
         if "linf_error" in stored:
             right = expected.linf_error.where(done & stored.linf_error.notnull())
             xr.testing.assert_allclose(stored.linf_error, right, rtol=1e-9)
-        self.done = done
+        # A trial that lacks one of its chunks is not finished, whatever the others show.
+        if not (self.damaged and verify(self.bench.store).faults):
+            self.done = done
 
     def finish(self):
         for order in ("sleep", "raise"):
