@@ -46,6 +46,13 @@ def summarize(ds: xr.Dataset, metric: str, *, confidence: float = 0.95) -> xr.Da
         columns = share(found.mean * found.size, found.failed, counts["count"], confidence)
     else:
         columns = average(found, extremes(observed, found), observed.range, confidence)
+    if observed.variable.low is None and observed.variable.worst is None:
+        # The user's own metric may be a probability, whose interval must not close at 0 or 1.
+        binary = found.least.isin([0, 1]) & found.most.isin([0, 1]) & (found.failed == 0)
+        binary &= abs(found.squares / found.size - found.mean * (1 - found.mean)) < _ROUNDING
+        ends = wilson(found.mean, found.size, confidence)
+        for name, end in zip(("ci_low", "ci_high"), ends, strict=True):
+            columns[name] = end.where(binary, columns[name])
     if "median" in computed:
         recovered = (found.size - found.unrecovered) / counts["count"].where(counts["count"] > 0)
         columns |= {"share_recovered": recovered, "median": computed["median"]}

@@ -18,7 +18,7 @@ from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.intervals import wilson
 from sparsesweep.pipeline.analysis.summary import summarize
 from sparsesweep.pipeline.analysis.thresholds import locate, shares
-from sparsesweep.pipeline.metrics.table import stored_for
+from sparsesweep.pipeline.metrics.table import SIZES, stored_for
 from sparsesweep.pipeline.model.focus import Focus
 from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.store.dataset import gathered
@@ -268,7 +268,7 @@ class Rounds:
         grid, metric = self._store.grid, self._focus.metric
         sources = [metric, "outcome"] if metric in grid.metrics else stored_for([metric])
         sources += [str(grid.variables[name].worst) for name in sources]
-        names = tuple(name for name in grid.variables if name in (*sources, "n", "d", "s_star"))
+        names = tuple(name for name in grid.variables if name in (*sources, *SIZES))
         for cells in self._batches():
             requests = []
             for cell in cells.tolist():

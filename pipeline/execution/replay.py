@@ -97,6 +97,7 @@ def _solve(
         recording = part.model_copy(update={"options": part.options | {"history": True}})
         experiment = experiment.but(solvers={label: recording})
     if stored.arrays["status"][0] != Status.DONE:
+        say(f"the store has no result of {label} for this trial, so the replay is not checked")
         for error in run_trials(experiment, [request], observe=trials.extend)[0].errors.values():
             say(f"{label} fails: {error}")
     elif how := difference(experiment, request, stored.arrays, strict=True, observe=trials.extend):

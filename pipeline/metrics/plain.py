@@ -111,6 +111,11 @@ class Trial:
     def population_risk(self) -> float:
         return float(quadratic_form(self._tile.at.band, self.error[None])[0])
 
+    def logistic_loss(self) -> float:
+        if not self._tile.at.response.binary:
+            return np.nan
+        return float(np.logaddexp(0, -self.y * self.times(self.estimate)).mean())
+
     def validation_error(self) -> float:
         (matrix, y), _ = self._tile.validation
         fitted, y = matrix.times(self.estimate[None])[0], y[self._position]

@@ -69,12 +69,14 @@ def _direction_error(trial: Any) -> Any:
     return np.linalg.norm(estimate - x)
 
 
-def _bic(train_loss: Any, support_size: Any, n: Any, d: Any) -> Any:
+def _bic(train_loss: Any, support_size: Any, n: Any, d: Any, row_width: Any) -> Any:
     from scipy.special import gammaln
 
     k = support_size
     subsets = gammaln(d + 1) - gammaln(k + 1) - gammaln(d - k + 1)
-    return np.where(k > n / 2, np.inf, n * np.log(train_loss) + k * np.log(n) + 2 * subsets)
+    # Each real number in a row of y has its own residuals and coefficients, but one support.
+    fit = row_width * (n * np.log(train_loss) + k * np.log(n))
+    return np.where(k > n / 2, np.inf, fit + 2 * subsets)
 
 
 _OF_PROBLEM: dict[str, Any] = {"per": "trial", "solved": False}
@@ -211,7 +213,7 @@ _stored(
     "logistic_loss",
     "the mean of log(1 + exp(−y·aᵀx̂)), for binary y",
     "logistic loss",
-    lambda trial: np.logaddexp(0, -trial.y * trial.times(trial.estimate)).mean(),
+    lambda trial: trial.logistic_loss(),
     worst=math.log(2),
 )
 _stored(
@@ -244,7 +246,7 @@ _stored("status", "the state of the trial", "status", per="trial", **_codes(Stat
 _derived(
     "recovered",
     "the support's s largest entries contain the true support",
-    r"$P(\hat{S} \supseteq S^*)$",
+    "probability of recovery",
     lambda top_positives, s_star: top_positives == s_star,
     **_PROBABILITY,
 )
@@ -340,13 +342,15 @@ _derived(
 )
 
 #: A `problem` plug-in chooses its own sizes, so they are stored for each trial.
-SIZES = {
-    name: Variable(name=name, kind="count", meaning=meaning, low=0, **_OF_PROBLEM)
-    for name, meaning in {"n": "rows of A", "d": "columns of A", "s_star": "non-zeros of x̄"}.items()
-}
-MEASURES |= {
-    name: lambda tile, name=name: np.full(len(tile.x), getattr(tile.sizes, name)) for name in SIZES
-}
+SIZES: dict[str, Variable] = {}
+for _name, _meaning, _size in (
+    ("n", "rows of A", lambda tile: tile.sizes.n),
+    ("d", "columns of A", lambda tile: tile.sizes.d),
+    ("s_star", "non-zeros of x̄", lambda tile: tile.sizes.s_star),
+    ("row_width", "real numbers in a row of y", lambda tile: tile.y[0, 0].nbytes // 8),
+):
+    SIZES[_name] = Variable(name=_name, kind="count", meaning=_meaning, low=0, **_OF_PROBLEM)
+    MEASURES[_name] = partial(lambda size, tile: np.full(len(tile.x), size(tile)), _size)
 
 
 def find_metric(name: str) -> Variable:
@@ -375,6 +379,8 @@ def with_derived(ds: "xr.Dataset") -> "xr.Dataset":
     known: dict[Any, Any] = {**ds.variables, "success_tol": ds.attrs["success_tol"]}
     if {"signal_power", "signal_variance"} <= known.keys():
         known["sigma2"] = noise_variance(known, known["signal_power"], known["signal_variance"])
+    parts = 2 if ds.attrs.get("field") == "complex" else 1
+    known.setdefault("row_width", parts * known.get("snapshots", 1))
     derived = {}
     for name, (inputs, formula) in DERIVED.items():
         if name not in ds and known.keys() >= {*inputs}:

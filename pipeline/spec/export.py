@@ -5,6 +5,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from sparsesweep.pipeline.metrics.table import SIZES
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.grid import Grid
 
@@ -30,7 +31,7 @@ def spec_text(grid: Grid) -> str:
     spec["metrics"] = [
         _entry(name, grid.metrics[name]) if name in grid.metrics else name
         for name in grid.variables
-        if name not in (*grid.implied, "n", "d", "s_star")
+        if name not in (*grid.implied, *SIZES)
     ]
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.representer.sort_base_mapping_type_on_output = False

@@ -223,7 +223,8 @@ def _check(experiment: Experiment) -> None:
                 raise InputError("the logistic loss needs response: logistic or sign")
             experiment.seconds(point, label)
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        reason = str(error).removeprefix(f"{place.removeprefix('solvers: ')}: ")
+        raise InputError(f"{place}: {reason}") from None
     if not points:
         reason = experiment.why_skipped(next(_points(grid, deciding)))
         raise InputError(f"no point of the grid exists: {reason}")

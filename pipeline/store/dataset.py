@@ -80,6 +80,7 @@ def as_dataset(folder: Folder, manifest: Manifest, grid: Grid, success_tol: floa
     ]
     attrs = provenance(manifest, grid) | {
         "success_tol": success_tol,
+        "field": grid.family.field,
         "solver_order": json.dumps([*grid.solvers]),
         "solver_history": json.dumps([*manifest.solver_ids]),
         "solver_entries": json.dumps({k: part.entry or k for k, part in grid.solvers.items()}),
@@ -106,7 +107,8 @@ def gathered(grid: Grid, requests: Sequence[Request], found: Sequence[Trials]) -
     if "problem" not in grid.family.parts:
         points = [point | grid.family.sizes(point)._asdict() for point in points]
     coords = {name: ("cell", [point[name] for point in points]) for name in points[0]}
-    return with_derived(xr.Dataset(variables, coords, {"success_tol": SUCCESS_TOL}))
+    attrs = {"success_tol": SUCCESS_TOL, "field": grid.family.field}
+    return with_derived(xr.Dataset(variables, coords, attrs))
 
 
 def _has_fixed_matrix(grid: Grid, coords: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@
 #   sparsesweep run compare.yaml
 #   sparsesweep plot compare.zarr recovered --where snr_db=30 --where solver!=oracle --out compare-recovery.png
 #   sparsesweep plot compare.zarr nmse --db --where s_star=8 --out compare-nmse.png
-#   sparsesweep plot compare.zarr seconds --quantile 0.5 --where snr_db=30 --where solver!=oracle --out compare-time.png
+#   sparsesweep plot compare.zarr seconds --quantile 0.5 --log --where snr_db=30 --where solver!=oracle --out compare-time.png
 #   sparsesweep query compare.zarr recovered nmse seconds --db --where s_star=16 --where snr_db=30 --format latex > compare.tex
 
 # y = Ax + noise, with a fresh A, x and noise for each seed. Every solver gets the same problems.

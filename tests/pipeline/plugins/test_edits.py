@@ -6,7 +6,7 @@ import xarray as xr
 from sweeps import SMALL, changed, compute, experiment, points
 from sweeps import sweep as sweep_on
 
-from sparsesweep.pipeline import open_sweep, read_failures, replay, verify
+from sparsesweep.pipeline import open_sweep, read_failures, replay, summarize, verify
 from sparsesweep.pipeline.execution.checks import disagreement, telling
 from sparsesweep.pipeline.io.documents import parse_yaml
 from sparsesweep.pipeline.model.status import Status
@@ -249,3 +249,12 @@ def test_a_problems_options_may_have_the_usual_names(tmp_path):
     assert (found["A"].shape, found["s"]) == ((40, 12), 2)
     with pytest.raises(InputError, match="option s_star is 4, but its s_star is 3"):
         sweep(tmp_path / "t", problem=options | {"s_star": 4}, **keys)
+
+
+def test_a_metric_that_is_true_or_false_gets_the_interval_of_a_probability(tmp_path):
+    def hit(trial):
+        return {*trial.true_support} <= {*trial.support}
+
+    ds = sweep(tmp_path / "s", metrics=["recovered", hit], n=[10, 60], seeds=16)
+    columns = ["mean", "ci_low", "ci_high"]
+    xr.testing.assert_allclose(summarize(ds, "hit")[columns], summarize(ds, "recovered")[columns])

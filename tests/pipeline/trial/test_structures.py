@@ -210,3 +210,18 @@ def test_what_only_a_plugins_result_shows_is_refused_at_its_first_call(tmp_path,
     with pytest.raises(InputError, match=message):
         sweep(tmp_path / "s", workers=1, **keys)
     assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.parametrize("field", ["real", "complex"])
+def test_bic_weighs_the_choice_of_a_support_once_for_all_snapshots(tmp_path, field):
+    keys = {
+        "n": 40,
+        "d": 32,
+        "s_star": 4,
+        "sigma2": None,
+        "snr_db": 0,
+        "s": [0, 2, 4, 6],
+        "seeds": 10,
+    }
+    ds = sweep(tmp_path / "s", workers=1, snapshots=16, field=field, **keys)
+    assert (ds.bic.idxmin("s") == 4).all()
