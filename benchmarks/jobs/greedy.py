@@ -81,7 +81,8 @@ def _single(n: int, d: int, s: int) -> Row:
             A, y, n_nonzero_coefs=s, precompute=True
         )
     job = f"`omp`, {n}×{d}, s = {s}, one right-hand side"
-    return race(job, lambda: omp(A, y, s), peers, target=2, agree=_same_coef, budget=1)
+    target = 5 if n * d <= 1000 else 2
+    return race(job, lambda: omp(A, y, s), peers, target=target, agree=_same_coef, budget=1)
 
 
 def _bandwidth(n: int, d: int, s: int) -> Row:

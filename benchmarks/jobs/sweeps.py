@@ -117,7 +117,8 @@ def million_rows(scratch: Scratch) -> Iterator[Row]:
     yield Row("peak memory, 100,000 paths", small_peak, "MB", 1000)
     yield Row("peak memory, a million paths", peak, "MB", 1000)
     took, _ = scratch.command(MILLION | {"metrics": ["s_hat"]})
-    yield Row(f"{job}, `s_hat` only", took / 1e6, "s", 8, "SPAMS's bare solve", bare)
+    job += ", `s_hat` only, which stops at recovery"
+    yield Row(job, took / 1e6, "s", 8, "SPAMS's bare solve to the end", bare)
 
 
 def nothing(A: np.ndarray, y: np.ndarray, s: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import signal
 from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -17,6 +18,8 @@ def keep_freed_memory() -> None:
 
 def dask_setup(worker: Any) -> None:
     worker.http_server.stop()  # it has no authentication
+    if worker.nanny:  # Ctrl-C is for the driver, which then has the nanny end this process.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Blocks leave nothing that could be spilled, so a worker that paused would never go on.
     worker.memory_manager.memory_pause_fraction = False
     # Dask's profiler takes the interpreter's lock from a block 100 times a second.
