@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-services lowest lint bench lock
+.PHONY: demo test test-slow test-services lowest lint bench lock
 
 demo: .venv/has-core  ## the main job: sweep OMP and IHT, and draw the curves in results/
 	$(BIN)/sparsesweep reproduce demo --out results
 
-test: .venv/has-test  ## every test that needs no service
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+test: .venv/has-test  ## the tests that need no service, apart from the slow ones
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-slow: .venv/has-test  ## the examples in the manual of 0.1.0, and the coverage of intervals
+	$(BIN)/pytest -m slow --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-services: .venv/has-dev  ## the tests on real SLURM, HTCondor, sshd, MinIO and a browser; needs root
 	bash .ci/services

@@ -34,7 +34,10 @@ EXAMPLES = {page.name: text(page) for page in PAGES if RUNNABLE.search(text(page
 EXAMPLES |= {f"0.1.0 {name}": examples for name, examples in RELEASED}
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.slow] * page.startswith("0.1.0")) for page in EXAMPLES],
+)
 def test_examples_run(page, tmp_path):
     """Blocks run in order in one folder. One that starts with a file's name is saved instead."""
     script = ["import pathlib, subprocess"]

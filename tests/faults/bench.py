@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import psutil
+
 from faults.children import Child, command_line, worker
 from sparsesweep.pipeline import survey
 
@@ -76,6 +78,10 @@ class Bench:
     def callers(self, trial):
         """The ids of the processes that have called the plug-in on `trial`."""
         return [int(pid) for called, pid in self._log() if called == trial]
+
+    def worker(self, trial, call=0):
+        """The Dask worker whose child made that call of the plug-in on `trial`."""
+        return psutil.Process(self.callers(trial)[call]).parent()
 
     def forget_calls(self):
         (self.folder / "calls").unlink(missing_ok=True)

@@ -41,6 +41,7 @@ def coverage(ds, seeds):
     return shares
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["gaussian", "student_t"])
 def test_every_cell_covers(tmp_path, noise):
     ds = sweep(tmp_path / "sweep", SPEC, noise=noise)

@@ -3,7 +3,6 @@
 import os
 import signal
 
-import psutil
 from faults.children import is_gone, wait_until
 from faults.services import assert_only_tls_on_loopback
 
@@ -34,9 +33,9 @@ def test_an_adaptive_worker_never_pauses_nor_outlives_a_killed_driver(bench, unb
     bench.order("hold", trial := unbroken.trials[10])
     driver = bench.program("run", bench.spec, "--cluster", "test")
     driver.until(lambda: bench.callers(trial))
-    worker = psutil.Process(bench.callers(trial)[0])
+    started = [worker := bench.worker(trial), *worker.children()]
     driver.send(signal.SIGKILL)
-    assert wait_until(lambda: is_gone(worker), "the worker to end")
+    assert wait_until(lambda: all(map(is_gone, started)), "the worker and its child to end")
 
 
 def test_workers_that_cannot_start_end_the_run(bench):

@@ -3,7 +3,6 @@
 import os
 import signal
 
-import psutil
 import pytest
 from faults.children import is_gone, wait_until
 from faults.services import assert_only_tls_on_loopback, free_port, python_as_here
@@ -24,13 +23,13 @@ def test_a_host_whose_workers_are_killed_is_logged_in_to_again(
     bench.order("hold", trial := unbroken.trials[10])
     driver = over_ssh(bench, sshd)
     driver.until(lambda: bench.callers(trial))
-    nanny = (worker := psutil.Process(bench.callers(trial)[0])).parent()
+    nanny = (worker := bench.worker(trial)).parent()
     assert_only_tls_on_loopback([worker, nanny, *driver.family()], servers=3)
     assert "PRIVATE KEY" not in str([nanny.cmdline(), nanny.environ(), worker.environ()])
     os.kill(nanny.pid, signal.SIGKILL)
     driver.until(lambda: len(bench.callers(trial)) > 1)
-    second = psutil.Process(bench.callers(trial)[1])
-    started = [worker, second, second.parent()]
+    second = bench.worker(trial, 1)
+    started = [worker, second, second.parent(), *second.children()]
     bench.order("hold")
     assert "the job on 127.0.0.1 has ended; starting another" in driver.ends_with(0)
     wait_until(lambda: all(map(is_gone, started)), "the workers to end")
