@@ -79,7 +79,7 @@ class Bench:
         """The ids of the processes that have called the plug-in on `trial`."""
         return [int(pid) for called, pid in self._log() if called == trial]
 
-    def worker(self, trial, call=0):
+    def worker_of(self, trial, call=0):
         """The Dask worker whose child made that call of the plug-in on `trial`."""
         return psutil.Process(self.callers(trial)[call]).parent()
 

@@ -33,7 +33,7 @@ def test_an_adaptive_worker_never_pauses_nor_outlives_a_killed_driver(bench, unb
     bench.order("hold", trial := unbroken.trials[10])
     driver = bench.program("run", bench.spec, "--cluster", "test")
     driver.until(lambda: bench.callers(trial))
-    started = [worker := bench.worker(trial), *worker.children()]
+    started = [worker := bench.worker_of(trial), *worker.children()]
     driver.send(signal.SIGKILL)
     assert wait_until(lambda: all(map(is_gone, started)), "the worker and its child to end")
 

@@ -33,7 +33,7 @@ def test_a_job_cancelled_midway_is_replaced(
     bench.order("hold", trial := unbroken.trials[10])
     driver = submit(cores=2, scale={"jobs": 1})
     driver.until(lambda: bench.callers(trial))
-    assert_only_tls_on_loopback([bench.worker(trial), *driver.family()], servers=2)
+    assert_only_tls_on_loopback([bench.worker_of(trial), *driver.family()], servers=2)
     (job,) = slurm.jobs()
     slurm("scancel", job)
     driver.until(lambda: len(bench.callers(trial)) > 1)
