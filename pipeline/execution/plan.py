@@ -69,6 +69,7 @@ class Plan:
         grid = experiment.grid
         self._speed: dict[str, float] = {}  # measured seconds for each modelled one, by solver
         self._target = BLOCK_SECONDS
+        self._worth_processes = False  # once started, they serve to the end
         self._shared = 0.0  # seconds that a block spends on each seed's matrix, in the latest group
         trial = Trials.blank(grid.variables.values(), 1, grid.level_count)
         self._most_trials = 1 + _BLOCK_BYTES // sum(v.nbytes for v in trial.arrays.values())
@@ -168,14 +169,15 @@ class Plan:
         trials = sum(len(request.seeds) for request in real)
         interpreted = REQUEST_SECONDS * len(requests) + _TRIAL_SECONDS[fresh] * trials
         modelled = sum(REQUEST_SECONDS + p.modelled * len(p.request.seeds) for p in pieces)
-        worth_processes = bool(self._speed) and self.seconds_left > _SHORT_RUN
+        # Until a block has been timed, the estimate is double the cost model's.
+        self._worth_processes |= self.seconds_left > _SHORT_RUN * (1 if self._speed else 2)
         return Block(
             requests,
             seconds,
             memory=bytes_needed(experiment, point, users_code=users_code),
             matrix=None if fresh else tuple(value for k, value in point.items() if shapes(k)),
             isolated=users_code,
-            interpreted=interpreted / modelled if worth_processes else 0.0,
+            interpreted=interpreted / modelled if self._worth_processes else 0.0,
         )
 
     def _pieces(self, runs: NDArray[np.intp], groups: NDArray[np.intp]) -> Iterator[_Piece]:
