@@ -11,6 +11,7 @@ from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.model.parameters import Parameter
 from sparsesweep.pipeline.problems.signals import Signal
 from sparsesweep.pipeline.problems.streams import signs
+from sparsesweep.pipeline.problems.ziggurat import normals
 from sparsesweep.solvers.operators import PartialDCT, PartialFourier
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def _independent(
 
 
 def _gaussian(rng: np.random.Generator, at: "Setting", shape: tuple[int, int]) -> Floats:
-    return at.covariance.colour(at.point, rng.standard_normal(shape))
+    return at.covariance.colour(at.point, normals(rng, shape))
 
 
 def _coloured_row_by_row(at: "Setting") -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.model.parameters import Parameter, Point
+from sparsesweep.pipeline.problems.ziggurat import normals
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,6 @@ def _student_t(rng: np.random.Generator, shape: tuple[int, int], point: Point) -
 _DOF = Parameter("degrees of freedom", "above 2", lambda v: v > 2, default=3.0)
 
 NOISES = {
-    "gaussian": Noise(lambda rng, shape, _: rng.standard_normal(shape), spherical=True),
+    "gaussian": Noise(lambda rng, shape, _: normals(rng, shape), spherical=True),
     "student_t": Noise(_student_t, {"dof": _DOF}),
 }

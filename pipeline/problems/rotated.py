@@ -23,6 +23,7 @@ from sparsesweep.pipeline.problems.tile import (
     squared_norms,
     tile_of,
 )
+from sparsesweep.pipeline.problems.ziggurat import normals
 from sparsesweep.solvers.problem import Batch, Matrix
 
 
@@ -104,7 +105,7 @@ class RotatedTile(Tile):
             return inside @ Q.T
         # y = Q·inside + c·(w − QQᵀw), where c gives the second part its drawn norm.
         rng = self.at.rng(Stream.OUTSIDE_DIRECTION, self.seeds.tile.start + run.start)
-        w = rng.standard_normal((len(inside), len(Q)))
+        w = normals(rng, (len(inside), len(Q)))
         within = w @ Q
         if len(Q) < 2 * Q.shape[1]:  # the difference of norms below would cancel
             w -= within @ Q.T
