@@ -1,19 +1,29 @@
 """Choosing, in each trial, the level and the swept options that do best."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from itertools import chain
+from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline.analysis.fold import Block, fold
+from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.observations import higher_is_better, observe
 from sparsesweep.pipeline.analysis.results import entries, merged_solvers, notes
 from sparsesweep.pipeline.model.status import Status
 
 #: A tuned trial takes the first of these that any of its candidates has.
 _PRECEDENCE = (Status.UNASKED, Status.PENDING, Status.FAILED, Status.DONE, Status.SKIPPED)
+#: The most candidates whose chunks are in memory together.
+_AT_ONCE = 16
+#: The key of what is minimised, which no variable can have.
+_LOSS = ("loss",)
+
+Arrays = dict[Hashable, xr.Variable]
 
 
 def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
@@ -36,15 +46,19 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
         )
     swept = [key for key in ds.coords if key != "solver" and ds[key].dims in [("solver",), ("s",)]]
     choices = {f"tuned_{key}": ds[key] for key in swept if ds[key].dtype.kind in "iuf"}
-    arrays = {key: x.drop_vars(swept, errors="ignore") for key, x in ({**ds} | choices).items()}
-    status = arrays.pop("status")
-    loss = arrays[variable.name].broadcast_like(status).astype(float).chunk()
-    loss = -loss if higher_is_better(variable) else loss
+    arrays = {key: x.variable.to_base_variable() for key, x in ({**ds} | choices).items()}
+    loss, status = arrays[variable.name], arrays["status"]
+    if not {*status.dims} <= {*loss.dims}:
+        loss = loss.set_dims({**status.sizes, **loss.sizes})
+    arrays[_LOSS] = (-1.0 * loss if higher_is_better(variable) else loss).chunk()
     if "s" in loss.dims:
-        arrays |= {key: _at_least(loss, x, "s") for key, x in arrays.items() if "s" in x.dims}
-        loss = _at_least(loss, loss, "s")
-    parts = [_of_entry(arrays, status, loss, places) for places in groups.values()]
-    tuned = xr.concat(parts, "solver", "all", coords="minimal", compat="override", join="exact")
+        arrays = _aligned(arrays, s=-1)
+        level = _along("s", _least, arrays[_LOSS])
+        arrays |= {key: _along("s", _take, level, x) for key, x in arrays.items() if "s" in x.dims}
+    if (np.diff(order := np.concatenate([*groups.values()])) < 0).any():
+        arrays = {key: x.isel(solver=order, missing_dims="ignore") for key, x in arrays.items()}
+    arrays = _of_entries(arrays, [len(places) for places in groups.values()])
+    tuned = ds.drop_vars([*ds.data_vars, *swept, *{"solver", "s"} & {*ds.coords}]).assign(arrays)
     for key in ds.data_vars:
         tuned[key].attrs = ds[key].attrs
         if ds[key].dtype == bool:
@@ -54,37 +68,71 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
     return tuned.assign_coords(solver=np.array(list(groups), object)).transpose(*status.dims, ...)
 
 
-def _of_entry(
-    arrays: dict[Hashable, xr.DataArray], status: xr.DataArray, loss: xr.DataArray, places: Block
-) -> xr.Dataset:
-    rank = np.argsort(_PRECEDENCE).astype(np.int8)
-    codes = status.isel(solver=places).fillna(Status.PENDING).astype(np.int8)
-    first = xr.apply_ufunc(rank.take, codes, dask="parallelized").min("solver")
-    joint = xr.apply_ufunc(np.array(_PRECEDENCE, np.int8).take, first, dask="parallelized")
-    loss, chosen = loss.isel(solver=places), {}
-    for key, array in arrays.items():
-        if "solver" in array.dims:
-            array = array.isel(solver=places)
-            lone = len(places) == 1
-            array = array.isel(solver=0, drop=True) if lone else _at_least(loss, array, "solver")
-        chosen[key] = array.where(joint == Status.DONE)
-    return xr.Dataset(chosen | {"status": joint})
+def _of_entries(arrays: Arrays, sizes: list[int]) -> Arrays:
+    """Reduce each run of so many solvers to its best, a few at a time."""
+    runs = [np.diff([*range(0, size, _AT_ONCE), size]).tolist() for size in sizes]
+    arrays = _aligned(arrays, solver=tuple(chain(*runs)))
+    status = arrays.pop("status")
+    best = _along("solver", _best_if_done, arrays[_LOSS], status)
+    arrays = {key: _along("solver", _take, best, x) for key, x in arrays.items()}
+    arrays["status"] = _along("solver", _joint, status, dtype=np.int8)
+    if max(sizes) > _AT_ONCE:
+        return _of_entries(arrays, [len(run) for run in runs])
+    del arrays[_LOSS]
+    return arrays
 
 
-def _at_least(loss: xr.DataArray, values: xr.DataArray, over: str) -> xr.DataArray:
-    """Lazily, `values` where `loss` is least along `over`."""
-    inputs = {"loss": loss, "values": values}
-    return fold(inputs, _least, _merge, ("loss", "value"), over).isel(statistic=1, drop=True)
+def _aligned(arrays: Arrays, **chunks: Any) -> Arrays:
+    """With these `chunks`, and otherwise those of the loss."""
+    every = {**arrays[_LOSS].chunksizes, **chunks}
+    return {key: x.chunk({dim: every.get(dim, -1) for dim in x.dims}) for key, x in arrays.items()}
 
 
-def _least(loss: Block, values: Block) -> list[Block]:
-    # An infinite loss, as of a trial that diverged, still comes before none at all.
-    place = np.nan_to_num(loss, nan=np.inf).argmin(axis=0)[None]
-    least, value = (
-        np.take_along_axis(array, place, axis=0)[0] for array in np.broadcast_arrays(loss, values)
+def _along(
+    dim: str, function: Callable[..., Block], *inputs: xr.Variable, dtype: type = float
+) -> xr.Variable:
+    """Lazily, `function` of each chunk, which it gets with `dim` first, and reduces over that.
+
+    One solver is left of each chunk, but no level. xarray's own means take far longer to plan.
+    """
+    layouts = [x.dims for x in inputs]
+    others = [name for name in dict.fromkeys(chain(*layouts)) if name != dim]
+    kept = others if dim == "s" else [dim, *others]
+
+    def on_chunk(*blocks: Block) -> Block:
+        pairs = zip(layouts, blocks, strict=True)
+        result = function(*(xr.Variable(*pair).set_dims([dim, *others]).data for pair in pairs))
+        return np.asarray(result if dim == "s" else result[None], dtype)
+
+    data = da.blockwise(
+        on_chunk,
+        kept,
+        *chain(*((x.data, x.dims) for x in inputs)),
+        name=f"tune-{tokenize(dim, function.__name__, layouts, [x.data.name for x in inputs])}",
+        adjust_chunks={dim: 1},
+        align_arrays=False,
+        concatenate=True,
+        meta=np.empty((0,) * len(kept), dtype),
     )
-    return [least, np.where(np.isnan(least), np.nan, value)]
+    return xr.Variable(kept, data)
 
 
-def _merge(chunks: Block) -> Block:
-    return np.array(_least(chunks[:, 0], chunks[:, 1]))
+def _least(loss: Block) -> Block:
+    """The place of the least loss, or −1 if there is none. Even an infinite one comes first."""
+    place = np.nan_to_num(loss.astype(float, copy=False), nan=np.inf).argmin(axis=0)
+    return np.where(np.isnan(np.take_along_axis(loss, place[None], 0)[0]), -1, place)
+
+
+def _best_if_done(loss: Block, status: Block) -> Block:
+    place = _least(loss) if len(loss) > 1 else np.zeros(loss.shape[1:])
+    return np.where(_joint(status) == Status.DONE.value, place, -1)
+
+
+def _take(place: Block, values: Block) -> Block:
+    taken = np.take_along_axis(values, place.clip(0, len(values) - 1).astype(np.intp), 0)
+    return np.where(place < 0, np.nan, taken)[0]
+
+
+def _joint(status: Block) -> Block:
+    codes = np.nan_to_num(status, nan=Status.PENDING.value).astype(np.intp)
+    return np.asarray(np.take(_PRECEDENCE, np.argsort(_PRECEDENCE)[codes].min(axis=0)))

@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import dask
 import numpy as np
@@ -81,3 +82,17 @@ def test_what_cannot_be_tuned_is_refused():
         tune(ds, "s_hat")
     with pytest.raises(InputError, match="nothing to tune"):
         tune(select(ds, solver="b", s=2), "l2_error")
+
+
+def test_entries_of_many_candidates_may_lie_among_one_another():
+    rng = np.random.default_rng(0)
+    owners = rng.permutation(["a"] * 300 + ["b"] * 17 + ["c"])
+    labels = [f"{owner}({k})" for k, owner in enumerate(owners)]
+    loss, error = rng.integers(200, size=(318, 5, 2)), rng.random((318, 5, 2))
+    grid = {"solver": labels, "seed": range(5), "s": [1, 2]}
+    ds = sweep(grid, train_loss=loss, l2_error=error).chunk(solver=50, seed=3, s=1)
+    ds.attrs["solver_entries"] = json.dumps({label: label[0] for label in labels})
+    tuned = tune(ds, "train_loss").l2_error.compute()
+    for owner, seed in product("abc", range(5)):
+        best = error[owners == owner, seed].flat[loss[owners == owner, seed].argmin()]
+        assert tuned.sel(solver=owner, seed=seed) == best
