@@ -24,6 +24,7 @@ import numpy as np
 import platformdirs
 from numba.core import caching, compiler, serialize, sigutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 #: Seconds to wait for another process that is compiling the same kernel. It may have been paused.
 PATIENCE = 180
@@ -65,7 +66,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return folder / f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba's own cache loads the whole compiler here. Finished code needs only the runtime.
+        rtsys.initialize(context)
         if file := self.file(signature, context):
             with suppress(OSError, zlib.error):  # zlib's checksum shows a damaged file
                 types, state = pickle.loads(zlib.decompress(file.read_bytes()))

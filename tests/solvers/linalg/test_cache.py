@@ -99,6 +99,13 @@ def test_a_kernel_is_shared_just_where_its_code_would_be_the_same(project):
     assert run(elsewhere) == ["6", "1"]
 
 
+def test_a_kept_kernel_runs_without_the_compilers_library_which_still_loads_for_another(project):
+    run(project)
+    loaded = "print('numba.np.arraymath' in sys.modules)"
+    before = f"doubled(1); {loaded}; doubled(2.5); {loaded}"
+    assert run(project, inputs=(1, 2.5), before=before) == ["False", "True", "4", "7.0", "1"]
+
+
 def test_a_full_damaged_or_read_only_folder_only_costs_a_compilation(project):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert run(project, before=full) == ["4", "1"]
