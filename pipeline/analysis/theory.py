@@ -65,19 +65,32 @@ def donoho_tanner(
     delta = np.asarray(delta, np.float64)
     if np.any(delta < 0):
         raise InputError("delta = n/d cannot be negative")
-    if field not in ("real", "complex") or block < 1:
-        raise InputError("the field is real or complex, and a block has 1 entry or more")
-    size = block * (2 if field == "complex" else 1)
-    if nonnegative and size > 1:
-        raise InputError("the non-negative curve is for real entries, with no blocks")
-    point = partial(_transition_at, size, 0.5 if nonnegative else 1)
+    size = _reals_in_a_block(nonnegative, field, block)
+    point = partial(_transition_at, size, nonnegative)
     # δ falls from 1 to 0 as the threshold grows.
     root = find_root(lambda tau, goal: point(tau)[0] - goal, (0.0, 30 + size**0.5), args=(delta,))
     with np.errstate(invalid="ignore"):
         return np.select([delta == 0, delta >= 1], [0.0, 1.0], point(root.x)[1] / delta)[()]
 
 
-def _transition_at(size: int, tails: float, tau: Floats) -> tuple[Floats, Floats]:
+def traced_transition(nonnegative: bool, field: str, block: int) -> tuple[Floats, Floats]:
+    """δ and ρ at close points along the curve of `donoho_tanner`. It needs no root finding."""
+    size = _reals_in_a_block(nonnegative, field, block)
+    # The norm of a block of noise is about √size, and δ soon vanishes at thresholds past that.
+    delta, share = _transition_at(size, nonnegative, np.linspace(3 + size**0.5, 0, 500))
+    return delta, share / delta
+
+
+def _reals_in_a_block(nonnegative: bool, field: str, block: int) -> int:
+    if field not in ("real", "complex") or block < 1:
+        raise InputError("the field is real or complex, and a block has 1 entry or more")
+    size = block * (2 if field == "complex" else 1)
+    if nonnegative and size > 1:
+        raise InputError("the non-negative curve is for real entries, with no blocks")
+    return size
+
+
+def _transition_at(size: int, nonnegative: bool, tau: Floats) -> tuple[Floats, Floats]:
     """δ, and the share ε of non-zeros, at which the threshold τ is the best one.
 
     δ(ε) is the least over τ of [ε(B + τ²) + (1 − ε)·E(χ_B − τ)₊²]/B, for blocks of B real numbers.
@@ -85,6 +98,7 @@ def _transition_at(size: int, tails: float, tau: Floats) -> tuple[Floats, Floats
     """
     from scipy.special import gammaincc, poch
 
+    tails = 0.5 if nonnegative else 1
     # E[χᵏ; χ > τ] for k = 0, 1, 2.
     m0, m1, m2 = (
         tails * 2 ** (k / 2) * poch(size / 2, k / 2) * gammaincc((size + k) / 2, tau**2 / 2)

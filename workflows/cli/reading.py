@@ -60,7 +60,11 @@ def selected(
     ds = select(open_sweep(store, success_tol=success_tol), **parse_where(where))
     ds = tune(ds, by) if by else ds
     if cluster is None and cluster_file is None:
-        yield ds
+        import dask.threaded
+
+        # Left to choose, Dask would import all of `distributed` to look for a client.
+        with dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get):
+            yield ds
         return
     from sparsesweep.pipeline.cluster.connect import connect
 

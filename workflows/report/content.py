@@ -3,7 +3,6 @@
 import json
 from base64 import b64encode
 from dataclasses import dataclass
-from io import BytesIO
 from typing import Any
 
 import xarray as xr
@@ -11,7 +10,7 @@ from matplotlib.figure import Figure
 
 from sparsesweep.pipeline import plot, read_failures, read_sources, summarize, survey
 from sparsesweep.pipeline.analysis.observations import describe
-from sparsesweep.pipeline.analysis.plots.style import save
+from sparsesweep.pipeline.analysis.plots.style import png
 from sparsesweep.pipeline.analysis.results import in_spec_order, notes
 from sparsesweep.pipeline.model.status import Status
 
@@ -27,9 +26,7 @@ class Picture:
 
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":
-        file = BytesIO()
-        save(figure, file, format="png")
-        return cls(caption, file.getvalue(), round(140 * figure.get_figwidth()))
+        return cls(caption, png(figure), round(140 * figure.get_figwidth()))
 
     @property
     def url(self) -> str:

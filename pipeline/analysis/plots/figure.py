@@ -169,9 +169,17 @@ def _arrange(result: xr.Dataset, layout: Layout, width: float | None) -> tuple[F
         figure.set_figheight(
             figure.get_figheight() + 0.15 * (len(sizes) - 1) * ceil(count / columns)
         )
-    for ax, words in zip(axes, titles, strict=True):
-        ax.set_title((",  " if fits else "\n").join(words))
+    # Ticks are slow to measure, and the panels share them, so one panel in each row and column
+    # sets the margins. A title needs no measuring if the axis's power of ten is out of its way.
+    rows = ceil(count / columns)
+    diagonal = {(max(rows - 1 - k, 0), min(k, columns - 1)) for k in range(max(rows, columns))}
+    for k, (ax, words) in enumerate(zip(axes, titles, strict=True)):
+        ax.set_title((",  " if fits else "\n").join(words), y=1)
+        ax.yaxis.get_offset_text().set_horizontalalignment("right")
         ax.tick_params(labelbottom=True)
+        ax.tick_params("y", which="minor", left=not k % columns)
+        for part in (ax.xaxis, ax.yaxis, *ax.spines.values()):
+            part.set_in_layout(divmod(k, columns) in diagonal)
     return figure, panels
 
 
@@ -181,6 +189,7 @@ def _curves(
     hues = result[layout.hue].values if layout.hue else np.array([""])
     shades, places, legend = _shades(hues), list(range(len(hues))), Legend()
     for ax, part in panels:
+        part = part.assign(asked=asked(part))
         if layout.hue in ("solver", None) and "solver" in part.coords and layout.x != "solver":
             places = style.solver_places(np.ravel(part["solver"]).tolist(), part.attrs)
         for index, value in enumerate(hues):
@@ -191,8 +200,9 @@ def _curves(
                 grid = np.arange(len(grid)) + 0.4 * ((index + 0.5) / len(hues) - 0.5)
                 look = {"marker": "o"} | look | {"linestyle": "none"}
             # A curve goes straight past the points that nobody asked for.
-            kept = asked(curve).values
-            line = marks.draw_curve(ax, grid[kept], curve.isel({layout.x: kept}), spread, **look)
+            if not (kept := curve["asked"].values).all():
+                grid, curve = grid[kept], curve.isel({layout.x: kept})
+            line = marks.draw_curve(ax, grid, curve, spread, **look)
             if layout.hue and not shades:
                 legend[style.describe(layout.hue, value)] = line
     if shades:

@@ -8,11 +8,12 @@ from io import BytesIO
 from itertools import chain, count
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatterSciNotation, MaxNLocator
 from numpy.typing import ArrayLike
@@ -42,6 +43,7 @@ _USUAL = {
 }
 FORMATS = (".png", ".pdf", ".svg")
 COLUMN, PAGE = 3.4, 7.0  #: inches: one column of a two-column page, and both
+DPI = 240
 _SYMBOLS = {
     "n": "$n$",
     "d": "$d$",
@@ -75,7 +77,7 @@ _SETTINGS: dict[Any, Any] = {
     "lines.linewidth": 1.2,
     "lines.markersize": 3.2,
     "figure.constrained_layout.use": True,
-    "savefig.dpi": 240,
+    "savefig.dpi": DPI,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "text.usetex": False,
 }
@@ -96,9 +98,7 @@ class PaperFigure(Figure):
             super().savefig(*args, **options)
 
     def _repr_png_(self) -> bytes:
-        file = BytesIO()
-        self.savefig(file, format="png", dpi=150)
-        return file.getvalue()
+        return png(self, dpi=150)
 
 
 @paper_style()
@@ -121,9 +121,25 @@ def check_format(path: str | PathLike[str]) -> None:
         raise InputError(f"{path}: a figure's name must end in {', '.join(FORMATS)}")
 
 
-def save(figure: Figure, target: str | PathLike[str] | IO[bytes], **options: Any) -> None:
+def save(figure: Figure, path: Path) -> None:
     """Write `figure`, with its fonts embedded."""
-    figure.savefig(target, **options)
+    if path.suffix.lower() == ".png":
+        path.write_bytes(png(figure))
+    else:
+        figure.savefig(path)
+
+
+@paper_style()
+def png(figure: Figure, dpi: float = DPI) -> bytes:
+    """`figure` as a PNG file. It is drawn once, where `savefig` would draw it twice."""
+    file, before = BytesIO(), (figure.dpi, figure.canvas)
+    try:
+        figure.set_dpi(dpi)
+        FigureCanvasAgg(figure).print_png(file, pil_kwargs={"compress_level": 3})
+    finally:
+        figure.set_dpi(before[0])
+        figure.set_canvas(before[1])
+    return file.getvalue()
 
 
 def series_style(index: int) -> dict[str, Any]:

@@ -10,9 +10,7 @@ import xarray as xr
 
 from sparsesweep.common.arrays import Floats
 from sparsesweep.pipeline.analysis.results import entries
-from sparsesweep.pipeline.analysis.theory import donoho_tanner
-
-_DELTA = np.linspace(0, 1, 201)[1:]
+from sparsesweep.pipeline.analysis.theory import traced_transition
 
 
 def transition_curves(
@@ -46,7 +44,7 @@ def transition_curves(
         name = r"$\ell_1$ theory" + ", non-negative" * positive + ", complex" * (field != "real")
         name += f", blocks of {size}" * (size > 1)
         if name not in curves and not (positive and (signed or size > 1 or field != "real")):
-            rho = donoho_tanner(_DELTA, nonnegative=positive, field=field, block=size)
-            along = {"delta": _DELTA, "n": _DELTA * d, "rho": rho, "s_star": rho * _DELTA * d}
+            delta, rho = traced_transition(positive, field, size)
+            along = {"delta": delta, "n": delta * d, "rho": rho, "s_star": rho * delta * d}
             curves[name] = along[x], along[y]
     return {name: curve for name, curve in curves.items() if np.isfinite(curve).all()}

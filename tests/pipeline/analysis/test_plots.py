@@ -11,12 +11,11 @@ from synthetic import sweep
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import plot, summarize
-from sparsesweep.pipeline.analysis.plots.style import save
 
 
 def drawn(figure, format="png"):
     file = io.BytesIO()
-    save(figure, file, format=format, dpi=40)
+    figure.savefig(file, format=format, dpi=40)
     return file.getvalue()
 
 
