@@ -15,7 +15,7 @@ from sparsesweep.common.arrays import Floats, Ints, Numbers, as_numbers, padded,
 from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.linalg.jit import step
 from sparsesweep.solvers.problem import Batch, Matrix
-from sparsesweep.solvers.results import POWER_OF_Y, Estimates, Fit, Outcome, Path
+from sparsesweep.solvers.results import OUTCOME_NAMES, POWER_OF_Y, Estimates, Fit, Outcome, Path
 from sparsesweep.solvers.support import find_support
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ SAFE_RANGE = 1e100
 #: For each field of `Fit` but `coef`, a value for each level and problem, as ``[l][t]``.
 Fields = dict[str, Any]
 
-_OUTCOMES = np.array([outcome.name.lower() for outcome in Outcome], object)
 _DIVERGED = Outcome.DIVERGED.value
 _NUMBERS = ("iterations", "intercept", "penalty")
 
@@ -216,7 +215,7 @@ def _gather(batch: Batch, path: Path, coef: Floats) -> Fields:
         support.sort()
     fields: Fields = {
         "support": [_cut(support[:, level], size[:, level]) for level in range(size.shape[1])],
-        "outcome": _OUTCOMES.take(found.outcome.T).tolist(),
+        "outcome": OUTCOME_NAMES.take(found.outcome.T).tolist(),
         "iterations": found.iterations.T,
     }
     for name, rows in path.extras.items():

@@ -12,7 +12,15 @@ import numpy as np
 from sparsesweep.common.arrays import Floats, Ints, Numbers, require_finite
 from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.losses import LOSSES, SQUARED, Loss
-from sparsesweep.solvers.results import POWER_OF_Y, RESIDUE, SAME_LOSS, Fit, Outcome, Path
+from sparsesweep.solvers.results import (
+    OUTCOME_NAMES,
+    POWER_OF_Y,
+    RESIDUE,
+    SAME_LOSS,
+    Fit,
+    Outcome,
+    Path,
+)
 from sparsesweep.solvers.structure import Structure, squares
 
 if TYPE_CHECKING:
@@ -24,6 +32,7 @@ if TYPE_CHECKING:
 PIECE_ENTRIES = 2**17
 #: And at most this many in an s×s factor for each problem.
 FACTOR_ENTRIES = 2**23
+_DIVERGED = Outcome.DIVERGED.value  # NumPy takes far longer over an enum than over a number
 
 
 @dataclass(frozen=True)
@@ -74,10 +83,13 @@ class Problem:
             return (squares(z - self.y) + self.outside) / 2
         return self.loss.total(z, self.y)
 
+    def residual(self, z: Numbers) -> Numbers:
+        """Minus the loss's gradient in z = Ax. For the squared loss it is y − z."""
+        return self.y - z if self.loss is SQUARED else -self.loss.derivative(z, self.y)
+
     def descent(self, z: Numbers) -> Numbers:
-        """Minus the loss's gradient in x, where z = Ax. For the squared loss it is Aᴴ(y − z)."""
-        residual = self.y - z if self.loss is SQUARED else -self.loss.derivative(z, self.y)
-        return self.A.adjoint(residual)
+        """Minus its gradient in x."""
+        return self.A.adjoint(self.residual(z))
 
     def fit(self, support: Ints, start: Numbers | None = None) -> tuple[Numbers, int]:
         """One problem's feasible x of least loss on the columns `support`, and an `Outcome`.
@@ -135,15 +147,15 @@ def _judged(problem: Problem, found: Estimate, may_diverge: bool) -> Estimate:
         if may_diverge and sound.any():
             at_zero = problem.value(np.zeros_like(problem.y))
             sound &= problem.value(problem.A.forward(x)) <= at_zero + SAME_LOSS * np.abs(at_zero)
-    outcome[~sound] = Outcome.DIVERGED
-    if (diverged := outcome == Outcome.DIVERGED).any():
+    outcome[~sound] = _DIVERGED
+    if (diverged := outcome == _DIVERGED).any():
         x = np.where(diverged[:, None, None], 0, x)
     return replace(found, x=x, iterations=np.full(m, found.iterations, np.int64), outcome=outcome)
 
 
 def _supports(problem: Problem, found: Estimate) -> list[Ints]:
     if found.support is not None:
-        pairs = zip(found.support, (found.outcome == Outcome.DIVERGED).tolist(), strict=True)
+        pairs = zip(found.support, (found.outcome == _DIVERGED).tolist(), strict=True)
         return [support[:0] if diverged else support for support, diverged in pairs]
     sizes = Structure().sizes(found.x * problem.A.norms)
     groups = problem.structure.grouped(sizes)
@@ -202,14 +214,13 @@ def _restore_scale(problem: Problem, found: Estimate, out: Numbers) -> None:
             out *= problem.unit[:, None, None]
             if not np.isfinite(out).all() or (out.any(axis=2) != found.x.any(axis=2)).any():
                 raise InputError("the scales of A and y differ so much that float64 cannot hold x")
-    out[found.outcome == Outcome.DIVERGED] = np.nan
+    out[found.outcome == _DIVERGED] = np.nan
 
 
 def _fields(problem: Problem, found: Estimate) -> dict[str, list[Any]]:
-    names = {outcome.value: outcome.name.lower() for outcome in Outcome}
     fields = {
         "support": _supports(problem, found),
-        "outcome": [names[code] for code in found.outcome.tolist()],
+        "outcome": OUTCOME_NAMES.take(found.outcome).tolist(),
         "iterations": found.iterations.tolist(),
     }
     for name, items in found.extras.items():

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sparsesweep.common.arrays import Bools, Floats, aligned, padded, read_only
+from sparsesweep.solvers.linalg.columns import NO_GRAM, gram_matrix
 from sparsesweep.solvers.linalg.columns import Columns as Columns
-from sparsesweep.solvers.linalg.columns import gram_matrix
 from sparsesweep.solvers.linalg.products import GROUP, RunningGram
 from sparsesweep.solvers.linalg.vectors import zero_rows
 
@@ -19,7 +19,6 @@ T = TypeVar("T")
 GRAM_ENTRIES = 8192**2
 #: One pass over A, for one row of AᵀA, costs about as much as this many rows made together.
 ROWS_A_PASS = 12
-_NO_GRAM, _NONE_MISSING = np.empty((0, 0)), np.empty(0, np.bool_)
 
 
 def shares_gram(n: int, d: int) -> bool:
@@ -92,7 +91,7 @@ class Matrix:
             return self._columns(self.gram)
         if lazily and self.sums:
             return self._columns(*self.derived(_blank_gram))
-        return self._columns(_NO_GRAM)
+        return self._columns()
 
     def pays_with_others(self, passes: float) -> bool:
         """Count a job, and tell whether to form a shared Gram matrix now."""
@@ -104,14 +103,10 @@ class Matrix:
 
     def columns_at_hand(self) -> Columns:
         """The kernels' view, with the Gram matrix only if that is formed already."""
-        return self._columns(self._derived.get(_gram, _NO_GRAM))
+        return self._columns(self._derived.get(_gram, NO_GRAM))
 
-    def _columns(
-        self, gram: Floats, missing: Bools = _NONE_MISSING, spare: Floats = _NO_GRAM
-    ) -> Columns:
-        transposed = not self.A.flags.c_contiguous
-        data = self.A.T if transposed else self.A
-        return Columns(data, transposed, self.scale, self.diag, gram, missing, spare)
+    def _columns(self, *gram: Any) -> Columns:
+        return Columns.of(self.A, self.scale, self.diag, *gram)
 
     def __getstate__(self) -> tuple[Floats, bool, bool]:
         return self.A, self.normalize, self.reused

@@ -24,6 +24,8 @@ class Outcome(IntEnum):
     SEPARABLE = 5  #: the loss falls for ever as x grows, so the fit was stopped at a finite x
 
 
+#: Each outcome as a `Fit` names it.
+OUTCOME_NAMES = np.array([outcome.name.lower() for outcome in Outcome], object)
 #: On unit-norm columns, what an iteration leaves behind is under this share of the largest entry.
 RESIDUE = 1e-6
 #: The same for a solver that ends in an exact solve, and so leaves only rounding errors.

@@ -6,19 +6,19 @@ ill-conditioned for that, is fitted afresh after each pick.
 """
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sparsesweep.common.arrays import EPS, Bools, Floats, Ints, Numbers, padded
 from sparsesweep.solvers.general import Estimate, Problem
+from sparsesweep.solvers.linalg.columns import Columns, copy_column, correlate
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, prefetch, splat, store
 from sparsesweep.solvers.linalg.vectors import dot, zero_rows
 from sparsesweep.solvers.losses import SQUARED
 from sparsesweep.solvers.results import Outcome
-from sparsesweep.solvers.structure import squares
+from sparsesweep.solvers.structure import Structure, squares
 
 if TYPE_CHECKING:
     from sparsesweep.solvers.operators import Operator
@@ -39,90 +39,118 @@ TIE = 1 + 1e-12
 
 class _State(NamedTuple):
     support: Ints  #: (m, width) in order of selection
+    count: Ints  #: (m,) how much of that is filled
     coef: Numbers  #: (m, snapshots, width)
     descent: Floats  #: (m, snapshots, parts, d), with real and imaginary parts apart
     sizes: Floats  #: (m, d) the squared norm of each column's descent
     orthogonal: Floats  #: (m, d) that of its part orthogonal to the picks; empty if not wanted
+    allowed: Floats  #: (m, groups) 1, or 0 for a group that is picked or excluded
     noise: Floats  #: (m,) the rounding error of a unit-norm column's descent
     updated: Bools  #: (m,) the fit comes from inner products
     z: Numbers  #: (m, snapshots) for the latest pick
+    norms: Floats  #: (d,) of the columns
+    floor: Floats  #: (groups,) their squares, summed over each group
+    rounding: float  #: the relative error of an inner product
 
 
 class GrowingFit:
-    """Starts at x = 0, with room for `width` columns in each problem."""
+    """Starts at x = 0, with room for `width` columns in each problem.
 
-    def __init__(self, problem: Problem, width: int, *, orthogonal: bool = False) -> None:
+    With `orthogonal`, a column's score is divided by the norm of its part orthogonal to the picks.
+    """
+
+    def __init__(
+        self, problem: Problem, width: int, excluded: list[int], *, orthogonal: bool
+    ) -> None:
         self.problem, A, y = problem, problem.A, problem.y
-        m, snapshots, n = y.shape
+        (m, snapshots, n), floor = y.shape, problem.structure.grouped(A.norms**2)
         self.count = np.zeros(m, np.int64)
-        self.outcome = np.full(m, Outcome.CONVERGED)
-        self._rounding = EPS * (16 + math.sqrt(n)) if A.is_dense else LSQR_RESIDUE
+        self.outcome = np.zeros(m, np.int8)
+        rounding = EPS * (16 + math.sqrt(n)) if A.is_dense else LSQR_RESIDUE
         if problem.loss is not SQUARED:
-            self._rounding = NEWTON_RESIDUE
-        residual = -problem.loss.derivative(np.zeros_like(y), y)
-        descent, self._first_noise = A.adjoint(residual), self._rounding * squares(residual) ** 0.5
-        self._free = replace(problem.structure, block=1)
+            rounding = NEWTON_RESIDUE
+        residual = problem.residual(np.zeros(y.shape, y.dtype))
+        descent, self._first_noise = A.adjoint(residual), rounding * squares(residual) ** 0.5
+        self._free = Structure(1, problem.structure.nonnegative)
         updated = problem.loss is SQUARED and not problem.structure.nonnegative
         self._state = _State(
-            np.zeros((m, width), np.int64),
-            np.zeros((m, snapshots, width), y.dtype),
-            _apart(descent),
-            self._free.sizes(descent),
-            np.tile(A.norms**2, (m * orthogonal, 1)),
-            self._first_noise.copy(),
-            np.full(m, updated),
-            np.zeros((m, snapshots), y.dtype),
+            support=np.zeros((m, width), np.int64),
+            count=self.count,
+            coef=np.zeros((m, snapshots, width), y.dtype),
+            descent=_apart(descent),
+            sizes=self._free.sizes(descent),
+            orthogonal=floor[None].repeat(m * orthogonal, axis=0),
+            allowed=np.ones((m, len(floor))),
+            noise=self._first_noise.copy(),
+            updated=np.full(m, updated),
+            z=np.zeros((m, snapshots), y.dtype),
+            norms=np.array(A.norms),
+            floor=floor,
+            rounding=rounding,
         )
-        self._floor = problem.structure.grouped(A.norms**2)
+        if excluded:
+            self._state.allowed[:, excluded] = 0.0
         self._inverse = np.zeros((m, 0, 0), y.dtype)  # row k is column k of R⁻¹
         self._gram = _gram_rows(problem, self._state.support) if updated else None
 
-    def best(self, weight: Floats) -> Ints:
-        """Each problem's group of the largest `weight`·‖descent‖², or -1 if none is of use."""
-        sizes = self.problem.structure.grouped(self._state.sizes)
-        groups = np.empty(len(sizes), np.int64)
-        _best(sizes, weight, self._floor, self._state.noise, groups)
+    def best(self, which: Ints) -> Ints:
+        """For these problems, the group of the highest score, or -1 if none is of use."""
+        if len(self._state.orthogonal):
+            self._measure_orthogonal(which)
+        groups = np.empty(len(which), np.int64)
+        _best_all(self._state, which, groups)
         return groups
 
-    def orthogonal(self) -> Floats:
-        """(m, d) The squared norm of each column's part orthogonal to the picks, if of use."""
+    def _measure_orthogonal(self, which: Ints) -> None:
+        """Wherever subtraction has not kept it, for a column that is of use."""
         state, A = self._state, self.problem.A
-        useful = state.sizes > state.noise[:, None] ** 2 * self._floor
-        stale = useful & ((state.orthogonal < STALE * self._floor) | ~state.updated[:, None])
-        for t in np.flatnonzero(stale.any(axis=1)):
+        stale = state.sizes > state.noise[:, None] ** 2 * state.floor
+        stale &= (state.orthogonal < STALE * state.floor) | ~state.updated[:, None]
+        for t in which[stale[which].any(axis=1)]:
             Q = np.linalg.qr(A.columns(state.support[t, : self.count[t]]).T)[0]
             columns = A.columns(np.flatnonzero(stale[t]))
             state.orthogonal[t, stale[t]] = squares((columns - columns @ Q.conj() @ Q.T)[:, None])
-        return np.where(useful & (state.orthogonal > 0), state.orthogonal, np.inf)
 
-    def add(self, running: Ints, columns: Ints) -> None:
-        """Give the problems `running`, whose supports are of one size, these further columns."""
-        state, first = self._state, int(self.count[running[0]])
-        last = first + columns.shape[1]
-        state.support[running, first:last], self.count[running] = columns, last
+    def add(self, which: Ints, groups: Ints) -> None:
+        """Give these problems, whose supports are of one size, a further group each."""
+        state, first = self._state, int(self.count[which[0]])
+        last = first + self.problem.structure.block
+        state.support[which, first:last] = self.problem.structure.entries(groups[:, None])
+        self.count[which], state.allowed[which, groups] = last, 0.0
         for k in range(first, last):
-            if len(which := running[state.updated[running]]):
-                self._update(which, k)
-        for t in running[~state.updated[running]]:
+            if len(updated := which[state.updated[which]]):
+                self._update(updated, k)
+        for t in which[~state.updated[which]]:
             self._refit(t, last)
+
+    def add_best(self, which: Ints, size: int) -> None:
+        """Repeat `best` and `add` up to `size` columns, as far as that needs no interpreter."""
+        state, A = self._state, self.problem.A
+        if self._gram is not None and A.is_dense and len(which := which[state.updated[which]]):
+            self._make_room(min(size, A.shape[0]))
+            _add_best(state, which, self._gram, A.derived(_columns), self._inverse, size)
+            for t in which[~state.updated[which]]:
+                self._refit(t, self.count[t])
+
+    def _make_room(self, size: int) -> None:
+        if size > (held := self._inverse.shape[1]):
+            room, old = min(max(size, 2 * held, 64), self._state.support.shape[1]), self._inverse
+            self._inverse = np.zeros((len(old), room, room), old.dtype)
+            self._inverse[:, :held, :held] = old
 
     def _update(self, which: Ints, k: int) -> None:
         state, A, gram = self._state, self.problem.A, self._gram
-        if k == self._inverse.shape[1]:
-            room = min(max(2 * k, 64), state.support.shape[1])
-            old = self._inverse
-            self._inverse = np.zeros((len(old), room, room), old.dtype)
-            self._inverse[:, :k, :k] = old
+        self._make_room(k + 1)
         support = state.support[which, : k + 1]
         if gram is None:
             products = A.inner_products(support, support[:, k]).astype(state.z.dtype)
-            _extend_all(state, which, products, A.norms, self._rounding, self._inverse)
+            _extend_all(state, which, products, self._inverse)
             images = A.normal(support, self._inverse[which, k, : k + 1])
             _descend_all(state, which, _apart(images))
             return
-        if gram.place is not state.support:  # only the picks' rows are kept
+        if not gram.is_whole:
             _write_rows(gram.rows, gram.place[which, k], A.adjoint(A.columns(support[:, k])))
-        _update_by_rows(state, which, gram, A.norms, self._rounding, self._inverse, k)
+        _update_all(state, which, gram, self._inverse, k)
 
     def _refit(self, t: int, size: int) -> None:
         from sparsesweep.solvers.fitting import Support  # SciPy's LAPACK is slow to import
@@ -137,7 +165,7 @@ class GrowingFit:
         state.sizes[t] = self._free.sizes(one.descent(z))
         if one.loss is SQUARED:
             terms = squares(coef * one.A.norms[support]) ** 0.5
-            state.noise[t] = self._first_noise[t] + self._rounding * terms
+            state.noise[t] = self._first_noise[t] + state.rounding * terms
 
     def x(self) -> Numbers:
         """The fits."""
@@ -162,7 +190,7 @@ def _apart(values: Numbers) -> Floats:
     """(..., parts, d), which suits lanes better than complex numbers do."""
     if values.dtype.kind != "c":
         return values[..., None, :]
-    return np.stack([values.real, values.imag], axis=-2)
+    return values[..., None].view(np.float64).swapaxes(-1, -2).copy()
 
 
 class _GramRows(NamedTuple):
@@ -170,9 +198,11 @@ class _GramRows(NamedTuple):
 
     rows: Floats  #: each holds its real part, and then any imaginary one, padded to whole lanes
     is_complex: bool
+    is_whole: bool  #: all d are there; or else each is formed when its column is picked
     place: Ints  #: (m, width) each pick's row
     image: Floats  #: (2, padded d) room for Aᴴq
     products: Numbers  #: (width,) room for a pick's inner products
+    scratch: Numbers  #: (n + d,) room for a column and its row
 
 
 def _gram_rows(problem: Problem, support: Ints) -> _GramRows | None:
@@ -187,7 +217,12 @@ def _gram_rows(problem: Problem, support: Ints) -> _GramRows | None:
     else:
         return None
     image, products = np.zeros((2, padded(d))), np.empty(width, problem.y.dtype)
-    return _GramRows(rows, A.is_complex, place, image, products)
+    scratch = np.empty(sum(A.shape), A.given.dtype)
+    return _GramRows(rows, A.is_complex, place is support, place, image, products, scratch)
+
+
+def _columns(A: "Operator") -> Columns:
+    return Columns.of(A.given, A.scale, A.norms**2)
 
 
 def _blank_rows(A: "Operator", count: int) -> Floats:
@@ -208,21 +243,71 @@ def _write_rows(rows: Floats, place: Ints | slice, values: Numbers) -> None:
 
 
 @step
-def _best(sizes: Floats, weight: Floats, floor: Floats, noise: Floats, out: Ints) -> None:
-    for t in range(len(out)):
-        best, bar, size, factor = -1, 0.0, sizes[t], weight[t]
-        for j in range(len(size)):
-            if size[j] * factor[j] > bar and size[j] > noise[t] ** 2 * floor[j]:
-                best, bar = j, size[j] * factor[j] * TIE
-        out[t] = best
+def _add_best(
+    state: _State, which: Ints, gram: _GramRows, columns: Columns, inverse: Numbers, size: int
+) -> None:
+    block = len(state.norms) // len(state.floor)
+    for t in which:
+        while state.updated[t] and state.count[t] + block <= min(size, inverse.shape[1]):
+            group = -1 if _any_stale(state, t) else _best(state, t)
+            if group < 0:
+                break
+            state.allowed[t, group] = 0.0
+            for j in range(group * block, (group + 1) * block):
+                k = state.count[t]
+                state.support[t, k], state.count[t] = j, k + 1
+                if not gram.is_whole:
+                    _form_row(gram, columns, j, gram.rows[gram.place[t, k]])
+                if state.updated[t]:
+                    _update(state, t, gram, inverse[t], k)
+
+
+@inlined
+def _any_stale(state: _State, t: int) -> bool:
+    count = 0
+    for j in range(len(state.floor) if len(state.orthogonal) else 0):
+        count += state.allowed[t, j] * (STALE * state.floor[j] - state.orthogonal[t, j]) > 0
+    return count > 0
+
+
+@inlined
+def _form_row(gram: _GramRows, columns: Columns, j: int, out: Floats) -> None:
+    d, half = len(columns.scale), gram.image.shape[1]
+    row, column = gram.scratch[:d], gram.scratch[d:]
+    copy_column(columns, j, int(np.intp(0)), column)
+    for i in range(len(column)):
+        column[i] = np.conj(column[i])
+    correlate(columns, column, row)
+    for i in range(d):
+        out[i] = row[i].real
+    for i in range(d * gram.is_complex):
+        out[half + i] = -row[i].imag
 
 
 @step
-def _extend_all(
-    state: _State, which: Ints, products: Numbers, norms: Floats, rounding: float, inverse: Numbers
-) -> None:
+def _best_all(state: _State, which: Ints, out: Ints) -> None:
     for row in range(len(which)):
-        _extend(state, which[row], products[row], norms, rounding, inverse[which[row]])
+        out[row] = _best(state, which[row])
+
+
+@part
+def _best(state: _State, t: int) -> int:
+    sizes, allowed, floor, noise = state.sizes[t], state.allowed[t], state.floor, state.noise[t]
+    best, bar, block, divides = -1, 0.0, len(sizes) // len(floor), len(state.orthogonal) > 0
+    for group in range(len(floor)):
+        size = sizes[np.uintp(group * block)]
+        for j in range(1, block):
+            size += sizes[group * block + j]
+        share = state.orthogonal[t, group] if divides else 1.0
+        if size > bar * share and share * allowed[group] > 0 and size > noise**2 * floor[group]:
+            best, bar = group, size / share * TIE
+    return best
+
+
+@step
+def _extend_all(state: _State, which: Ints, products: Numbers, inverse: Numbers) -> None:
+    for row in range(len(which)):
+        _extend(state, which[row], products[row], inverse[which[row]])
 
 
 @step
@@ -232,30 +317,25 @@ def _descend_all(state: _State, which: Ints, images: Floats) -> None:
 
 
 @step
-def _update_by_rows(
-    state: _State,
-    which: Ints,
-    gram: _GramRows,
-    norms: Floats,
-    rounding: float,
-    inverse: Numbers,
-    k: int,
-) -> None:
-    half = gram.image.shape[1]
+def _update_all(state: _State, which: Ints, gram: _GramRows, inverse: Numbers, k: int) -> None:
     for t in which:
-        row, products = gram.rows[gram.place[t, k]], gram.products[: k + 1]
-        for c in range(k + 1):
-            j = state.support[t, c]
-            products[c] = _number(products[c], row[j], row[half + j] if gram.is_complex else 0.0)
-        _extend(state, t, products, norms, rounding, inverse[t])
-        _combine(gram, gram.place[t], inverse[t, k, : k + 1])
-        _descend(state, t, gram.image)
+        _update(state, t, gram, inverse[t], k)
 
 
 @part
-def _extend(
-    state: _State, t: int, products: Numbers, norms: Floats, rounding: float, inverse: Numbers
-) -> None:
+def _update(state: _State, t: int, gram: _GramRows, inverse: Numbers, k: int) -> None:
+    """Take problem t's pick k into its fit and its descent."""
+    row, products, half = gram.rows[gram.place[t, k]], gram.products[: k + 1], gram.image.shape[1]
+    for c in range(k + 1):
+        j = state.support[t, c]
+        products[c] = _number(products[c], row[j], row[half + j] if gram.is_complex else 0.0)
+    _extend(state, t, products, inverse)
+    _combine(gram, gram.place[t], inverse[k, : k + 1])
+    _descend(state, t, gram.image)
+
+
+@part
+def _extend(state: _State, t: int, products: Numbers, inverse: Numbers) -> None:
     """Find u and z, and update the fit, from the `products` of the picks with the latest."""
     k = len(products) - 1
     u, support, pivot = inverse[k], state.support[t], products[k].real
@@ -268,7 +348,7 @@ def _extend(
             u[c] -= along * earlier[c]
     growth = 0.0
     for c in range(k + 1):
-        growth += _square(u[c]) * norms[support[c]] ** 2
+        growth += _square(u[c]) * state.norms[support[c]] ** 2
     if not growth < MAX_GROWTH * pivot:
         state.updated[t] = False
         return
@@ -281,7 +361,7 @@ def _extend(
         gain += _square(z)
         for c in range(k + 1):
             state.coef[t, snapshot, c] += z * u[c]
-    state.noise[t] += rounding * np.sqrt(gain * growth) * scale
+    state.noise[t] += state.rounding * np.sqrt(gain * growth) * scale
 
 
 @inlined

@@ -71,32 +71,32 @@ def pursue(
     *,
     ols: bool,
 ) -> Iterator[Estimate]:
-    """The greedy loop. The problems of the batch take each step together."""
-    A, structure, block = problem.A, problem.structure, problem.structure.block
-    fit = GrowingFit(problem, int(levels[-1]), orthogonal=ols)
-    first, k = _included(problem, include, exclude), 0
-    allowed = np.ones((len(problem), A.shape[1] // block))
-    allowed[:, [j // block for j in exclude]] = 0.0
-    running = np.arange(len(problem))
-    for s in levels:
-        while k < s // block and len(running):
-            if residual_norm and k >= len(first):
-                near = (
-                    np.sqrt(2 * problem.value(A.forward(fit.x()))) <= residual_norm / problem.unit
-                )
-                running = running[~near[running]]
+    """The greedy loop. The problems with the fewest picks take each step together."""
+    block, first = problem.structure.block, _included(problem, include, exclude)
+    fit = GrowingFit(problem, int(levels[-1]), [j // block for j in exclude], orthogonal=ols)
+    running = np.ones(len(problem), np.bool_)
+    for s in levels.tolist():
+        while True:
+            if not residual_norm:
+                fit.add_best(np.flatnonzero(running & (fit.count >= block * len(first))), s)
+            if not len(short := np.flatnonzero(running & (fit.count + block <= s))):
+                break
+            k = int(fit.count[short].min()) // block
+            due = short[fit.count[short] == k * block]
             if k < len(first):
-                groups = np.full(len(running), first[k])
-            else:
-                groups = fit.best(allowed / fit.orthogonal() if ols else allowed)[running]
+                fit.add(due, np.full(len(due), first[k]))
+                continue
+            if residual_norm:
+                misfit = np.sqrt(2 * problem.value(problem.A.forward(fit.x())))
+                running &= misfit > residual_norm / problem.unit
+                due = due[running[due]]
+            groups = fit.best(due)
             if (useless := groups < 0).any():
-                ended = running[useless]
+                ended, due, groups = due[useless], due[~useless], groups[~useless]
                 fit.outcome[ended[fit.outcome[ended] == Outcome.CONVERGED]] = Outcome.EXHAUSTED
-                running, groups = running[~useless], groups[~useless]
-            if len(running):
-                allowed[running, groups] = 0.0
-                fit.add(running, structure.entries(groups[:, None]))
-            k += 1
+                running[ended] = False
+            if len(due):
+                fit.add(due, groups)
         yield fit.estimate()
 
 

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsesweep.common.arrays import Bools, Floats, Ints, aligned
+from sparsesweep.common.arrays import Bools, Floats, Ints, Numbers, aligned, read_only
 from sparsesweep.solvers.linalg.jit import kernel, part, step
 from sparsesweep.solvers.linalg.lanes import WIDTH, padded
 from sparsesweep.solvers.linalg.products import GROUP, STREAMS, add_products
 from sparsesweep.solvers.linalg.vectors import clear, copy
+
+NO_GRAM, _NONE_MISSING = np.empty((0, 0)), np.empty(0, np.bool_)
 
 
 class Columns(NamedTuple):
@@ -22,6 +24,21 @@ class Columns(NamedTuple):
     #: (d,) the rows of `gram` that `form_rows` has yet to fill; empty if it is whole or absent.
     missing: Bools
     spare: Floats  #: work space for `form_rows`
+
+    @classmethod
+    def of(
+        cls,
+        A: Numbers,
+        scale: Floats,
+        diag: Floats,
+        gram: Floats = NO_GRAM,
+        missing: Bools = _NONE_MISSING,
+        spare: Floats = NO_GRAM,
+    ) -> "Columns":
+        """A is copied only if it lies neither by rows nor by columns."""
+        transposed = A.flags.fnc
+        data = read_only(A.T if transposed else np.ascontiguousarray(A))
+        return cls(data, transposed, scale, diag, gram, missing, spare)
 
 
 @step
