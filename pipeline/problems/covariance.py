@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Floats
+from sparsesweep.common.arrays import Floats, Numbers
 from sparsesweep.pipeline.model.parameters import Parameter, Point
 from sparsesweep.solvers.linalg.jit import kernel
 
@@ -18,7 +18,7 @@ class Covariance:
     #: (point, d) -> Σ's first row, which may stop where only zeros follow.
     band: Callable[[Point, int], Floats]
     #: (point, rows of N(0, I), which it may overwrite) -> rows of N(0, Σ).
-    colour: Callable[[Point, Floats], Floats]
+    colour: Callable[[Point, Numbers], Numbers]
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     definite: Callable[[Point, int], bool] = lambda _point, _d: True
     #: Whether `colour` rounds a row alike whichever others it is given. An FFT need not.
@@ -26,7 +26,7 @@ class Covariance:
 
 
 @kernel
-def _autoregress(rows: Floats, correlation: float) -> Floats:
+def _autoregress(rows: Numbers, correlation: float) -> Numbers:
     fresh = math.sqrt(1 - correlation**2)
     for row in rows:
         for j in range(1, len(row)):
@@ -34,7 +34,7 @@ def _autoregress(rows: Floats, correlation: float) -> Floats:
     return rows
 
 
-def _equicorrelate(point: Point, rows: Floats) -> Floats:
+def _equicorrelate(point: Point, rows: Numbers) -> Numbers:
     # Σ has the eigenvalue 1 + (d − 1)c on the vector of ones, and 1 − c across it.
     c, d = point["correlation"], rows.shape[1]
     across, along = math.sqrt(1 - c), math.sqrt(1 + (d - 1) * c)
@@ -47,7 +47,9 @@ def _spectrum(point: Point, d: int) -> Floats:
     return np.asarray(values / np.fft.irfft(values, d)[0])
 
 
-def _filter(point: Point, rows: Floats) -> Floats:
+def _filter(point: Point, rows: Numbers) -> Numbers:
+    if np.iscomplexobj(rows):
+        return _filter(point, rows.real) + 1j * _filter(point, rows.imag)
     d = rows.shape[1]
     return np.fft.irfft(np.fft.rfft(rows) * np.sqrt(_spectrum(point, d)), d)
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparsesweep.common.arrays import Floats
+from sparsesweep.common.arrays import Floats, Numbers
 from sparsesweep.pipeline.model.parameters import Parameter
 from sparsesweep.pipeline.problems.signals import Signal
 from sparsesweep.pipeline.problems.streams import signs
@@ -74,25 +75,13 @@ def _too_wide(at: "Setting") -> str | None:
     return exceeds("d", at.sizes.d, "n", at.sizes.n)
 
 
-def _independent(
-    draw: Callable[[np.random.Generator, "Setting", tuple[int, int]], Floats],
-) -> Callable[[np.random.Generator, "Setting", range], Any]:
-    """Independent rows. A complex one is made of two real ones, and has the same mean square."""
-
-    def draw_rows(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
-        if not at.is_complex:
-            return draw(rng, at, (len(rows), at.sizes.d))
-        parts = draw(rng, at, (2 * len(rows), at.sizes.d))
-        A = np.empty((len(rows), at.sizes.d), complex)
-        np.multiply(parts[0::2], math.sqrt(0.5), out=A.real)
-        np.multiply(parts[1::2], math.sqrt(0.5), out=A.imag)
-        return A
-
-    return draw_rows
+def _gaussian(rng: np.random.Generator, at: "Setting", rows: range) -> Numbers:
+    white = at.in_field(partial(normals, rng), len(rows), at.sizes.d)
+    return at.covariance.colour(at.point, white)
 
 
-def _gaussian(rng: np.random.Generator, at: "Setting", shape: tuple[int, int]) -> Floats:
-    return at.covariance.colour(at.point, normals(rng, shape))
+def _rademacher(rng: np.random.Generator, at: "Setting", rows: range) -> Numbers:
+    return at.in_field(partial(signs, rng), len(rows), at.sizes.d)
 
 
 def _coloured_row_by_row(at: "Setting") -> bool:
@@ -153,14 +142,14 @@ DESIGNS = {
         ),
     ),
     "gaussian": Design(
-        _independent(_gaussian),
+        _gaussian,
         keys=("covariance", *Design.keys),
         nested=_coloured_row_by_row,
         obstacle=_indefinite,
         known_covariance=True,
     ),
     "rademacher": Design(
-        _independent(lambda rng, _, shape: signs(rng, shape)),
+        _rademacher,
         nested=lambda _: True,
         known_covariance=True,
     ),

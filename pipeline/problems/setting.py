@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Floats, Ints
+from sparsesweep.common.arrays import Floats, Ints, Numbers
 from sparsesweep.common.caching import cached
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.model.component import Component
@@ -198,11 +198,13 @@ class Setting:
         snapshots = [self.point["snapshots"]] if "snapshots" in self.point else []
         return np.zeros((len(seeds.tile), rows, *snapshots), complex if self.is_complex else float)
 
-    def _in_field(self, draw: Callable[[tuple[int, int]], Floats], rows: int, count: int) -> Any:
+    def in_field(self, draw: Callable[[tuple[int, int]], Floats], rows: int, count: int) -> Numbers:
         """Random numbers (rows, count). A complex one is two real ones, scaled by 1/√2."""
         if not self.is_complex:
             return draw((rows, count))
-        return np.ascontiguousarray(draw((rows, 2 * count))).view(complex) * 0.5**0.5
+        parts = draw((rows, 2 * count))
+        parts *= 0.5**0.5
+        return parts.view(complex)
 
     def draw_signals(self, seeds: Seeds) -> tuple[Ints, NDArray[Any]]:
         """The true supports (m, s*) and the signals of a tile."""
@@ -214,7 +216,7 @@ class Setting:
         support, count = self._draw_supports(seeds), x.size // d
         rng = self.rng(Stream.SIGNAL, seeds.tile.start)
         if signal.random:
-            values = self._in_field(
+            values = self.in_field(
                 lambda shape: signal.values(rng, shape, self.point), s_star, count
             )
         else:
@@ -268,7 +270,7 @@ class Setting:
             list(self._each("noise", stream, seeds, noise, "n"))
         elif np.count_nonzero(variance):
             rng, kind = self.rng(stream, seeds.tile.start), NOISES[name]
-            noise = self._in_field(
+            noise = self.in_field(
                 lambda shape: kind.draw(rng, shape, self.point), len(noise), noise[0].size
             ).reshape(noise.shape)
         else:
