@@ -201,6 +201,8 @@ def _map(solve: Callable[[slice], Fields], parts: list[slice], seconds: float) -
     threads = min(numba.config.NUMBA_NUM_THREADS, len(parts))
     if threads == 1 or seconds < THREADED_SECONDS:
         return [solve(part) for part in parts]
+    import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS, which is limited only once loaded)
+
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(solve, parts))
 
