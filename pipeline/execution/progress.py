@@ -30,13 +30,35 @@ class Tally:
         return self.done + self.skipped + self.failed
 
 
+class Pace:
+    """The rate at which trials end, once every solver that has been seen is under way.
+
+    A solver's first blocks may wait for the compiler. So the measurement starts again when the
+    first of them ends, and counts only the blocks that ran mostly after that.
+    """
+
+    def __init__(self) -> None:
+        self._solvers: set[str] = set()
+        self._since, self._trials = time.monotonic(), 0
+        self.rate = 0.0  #: trials a second, or 0 if it is not known
+
+    def add(self, report: Report, trials: int) -> None:
+        now = time.monotonic()
+        if report.computing.keys() - self._solvers:
+            self._solvers |= report.computing.keys()
+            self._since, self._trials = now, 0
+        elif now > self._since and now - report.working / 2 >= self._since:
+            self._trials += trials
+            self.rate = self._trials / (now - self._since)
+
+
 class Progress:
     """Counts the blocks as they end. Trouble is shown at once, even if it is not `shown`."""
 
     def __init__(self, names: Names, *, shown: bool, in_rounds: bool = False) -> None:
         self._left = "left in this round" if in_rounds else "left"
         self.tally, self._names, self._shown = Tally(), names, shown
-        self._named, self._bar, self._drawn = 0, None, 0
+        self._named, self._bar, self._drawn, self._pace = 0, None, 0, Pace()
         self._in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
         self._start = self._last_shown = time.monotonic()
         if shown and sys.stderr.isatty():
@@ -70,7 +92,7 @@ class Progress:
             say(f"{tally.failed:,} trials failed: `status` lists them; the next run retries them")
 
     def add(self, report: Report) -> None:
-        tally = self.tally
+        tally, before = self.tally, self.tally.ended
         tally.blocks += 1
         tally.done += report.done
         tally.skipped += report.skipped
@@ -78,6 +100,7 @@ class Progress:
         tally.computing += sum(report.computing.values())
         for failure in report.failures:
             self._fail(failure)
+        self._pace.add(report, tally.ended - before)
 
     def _fail(self, failure: Failure) -> None:
         self.tally.failed += len(failure.request.seeds)
@@ -115,8 +138,7 @@ class Progress:
     def _line(self, workers: int) -> str:
         tally = self.tally
         parts = [f"{tally.ended:,}/{tally.planned:,} trials"]
-        if tally.ended:
-            rate = tally.ended / (time.monotonic() - self._start)
+        if rate := self._pace.rate:
             left = duration((tally.planned - tally.ended) / rate)
             parts += [f"{_rate(rate)}/s", f"{left} {self._left}"]
         parts += [f"{tally.failed:,} failed"] * bool(tally.failed)

@@ -100,7 +100,7 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(tmp_path):
         "import time\ndef f(A, y, s):\n time.sleep(0.01)\n return A[0]"
     )
     spec = SPEC.replace("[omp]", "[{call: 'slow.py:f'}]").replace("stop: 40", "stop: 1")
-    (tmp_path / "sweep.yaml").write_text(spec.replace("500", "100"))
+    (tmp_path / "sweep.yaml").write_text(spec.replace("500", "160"))
     screen, terminal = pty.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
     command = [PROGRAM, "run", "sweep.yaml", "--workers", "1"]
@@ -111,7 +111,7 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(tmp_path):
             shown += os.read(screen, 65536)
     os.close(screen)
     assert process.returncode == 0
-    assert re.search(r"━.* \d+/200 trials, [\d,]+/s, [\d.]+ s left", shown.decode(errors="ignore"))
+    assert re.search(r"━.* \d+/320 trials, [\d,]+/s, [\d.]+ s left", shown.decode(errors="ignore"))
 
 
 def test_a_signal_after_the_command_has_ended_gives_no_traceback():
