@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsesweep.common.arrays import Ints
+from sparsesweep.common.arrays import WIDTH, Ints
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.diagnostics.bounds import Bounds
 from sparsesweep.pipeline.diagnostics.geometry import Bracket, Geometry, between
@@ -110,10 +110,11 @@ def _enumerated(geometry: Geometry, sign: int, best: Ints, bound: float) -> Brac
     from sparsesweep.pipeline.diagnostics.subsets import next_indefinite
 
     s, position = len(best), np.arange(len(best))
+    gram = geometry.gram if geometry.d >= WIDTH else np.pad(geometry.gram, [(0, 0), (0, WIDTH)])
     room = geometry.rounding(s) * geometry.diagonal.max()
     value = _eigenvalue(geometry, best, sign)
     shift = value - sign * room
-    while shift > 0 and (size := next_indefinite(geometry.gram, float(sign), shift, position)):
+    while shift > 0 and (size := next_indefinite(gram, float(sign), shift, position)):
         columns = improve(geometry, s, sign, position[:size].copy())
         other = _eigenvalue(geometry, columns, sign)
         if sign * other < sign * value:
