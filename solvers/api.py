@@ -103,6 +103,8 @@ class Solver(Generic[P]):
         needs_level: Its estimate depends on s. Otherwise it is asked only for level d.
         needs_support: A sweep gives it the true support, as the option `support`.
         multi_output: A direct call's 2-D y is one problem.
+        together: An option whose values share most of the work, in a solver with no general form.
+            A sweep may give it as a tuple, and the path then has each problem once for each value.
         may_diverge: Its fits are checked against x = 0. Those of an exact method need not be.
     """
 
@@ -119,6 +121,7 @@ class Solver(Generic[P]):
         needs_level: bool = True,
         needs_support: bool = False,
         multi_output: bool = False,
+        together: str | None = None,
         may_diverge: bool = True,
     ) -> None:
         update_wrapper(self, function)
@@ -131,6 +134,7 @@ class Solver(Generic[P]):
         self.needs_level = needs_level
         self.needs_support = needs_support
         self.multi_output = multi_output
+        self.together = together
         self.may_diverge = may_diverge
         self._own = [option for option in _keywords(function).values() if option.name != "until"]
         shared = [_option("normalize", bool, True)] * general + [

@@ -32,9 +32,9 @@ class Matrix:
     With `normalize`, the working columns have unit norm. A `reused` matrix serves many batches,
     so its Gram matrix is formed whenever it fits.
 
-    With `sums`, it serves an unknown number of jobs, in one thread. Rows of its Gram matrix are
-    formed as they are needed, until the jobs so far would have paid for all of them. They have
-    the same bits either way, so no job's result depends on the others.
+    With `sums`, it serves several jobs, in one thread. Rows of its Gram matrix are formed as they
+    are needed, unless the jobs so far and those to come would pay for all of them. They have the
+    same bits either way, so no job's result depends on the others.
     """
 
     def __init__(
@@ -50,6 +50,7 @@ class Matrix:
         self.reused = reused
         self.sums = sums if self.A.flags.c_contiguous and shares_gram(*A.shape) else None
         self._passes = 0.0  # of all the jobs so far
+        self.jobs_to_come = 0  #: each is taken to be as long as the latest
         self.squared_norms: Floats = np.einsum("ij,ij->j", self.A, self.A)
         useful = self.squared_norms > 0
         self.scale: Floats = np.where(useful & normalize, self.squared_norms, 1.0) ** -0.5
@@ -99,7 +100,7 @@ class Matrix:
             return False
         self._passes += passes
         # If it paid on fewer rows, it is only brought up to date.
-        return self.sums.rows > 0 or self.gram_pays(self._passes)
+        return self.sums.rows > 0 or self.gram_pays(self._passes + self.jobs_to_come * passes)
 
     def columns_at_hand(self) -> Columns:
         """The kernels' view, with the Gram matrix only if that is formed already."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Floats, Numbers
+from sparsesweep.common.arrays import Floats, Ints, Numbers
 from sparsesweep.pipeline.model.parameters import Parameter, Point
 from sparsesweep.solvers.linalg.jit import kernel
 
@@ -80,14 +80,21 @@ COVARIANCES = {
 }
 
 
-def quadratic_form(band: Floats, signals: NDArray[Any]) -> Floats:
-    """xᴴΣx for each x in a stack, or its mean over snapshots. Σ's first row is `band`, if known."""
+def quadratic_form(band: Floats, signals: NDArray[Any], nonzero: Ints | None = None) -> Floats:
+    """xᴴΣx for each x in a stack, or its mean over snapshots. Σ's first row is `band`, if known.
+
+    Each x is 0 outside its row of `nonzero`.
+    """
     if not len(band):
         return np.full(len(signals), np.nan)
     d, x = signals.shape[1], signals.reshape(*signals.shape[:2], -1)
     if len(band) == 1:
         flat = x.reshape(len(x), -1)
         return np.asarray(np.vecdot(flat, flat).real / x.shape[2])
+    if nonzero is not None and nonzero.shape[1] ** 2 <= 16 * d:
+        values = x[np.arange(len(x))[:, None], nonzero]
+        image = band[np.abs(nonzero[:, :, None] - nonzero[:, None])] @ values
+        return np.asarray(np.maximum((values.conj() * image).real.sum(axis=(1, 2)), 0) / x.shape[2])
     # Σ is a corner of a circulant matrix, which the Fourier transform makes diagonal.
     spectrum = np.fft.fft(np.concatenate([band, [0.0], band[:0:-1]])).real
     power = (np.abs(np.fft.fft(x, 2 * d, axis=1)) ** 2).mean(axis=2)

@@ -50,6 +50,11 @@ class DesignMatrix:
         if self.is_array and self.is_real:  # at once, so that threads share one Gram matrix
             self.A = self.for_kernels.A
 
+    def expect(self, jobs: int) -> None:
+        """Note that later grid points have so many jobs on these rows, or on more."""
+        if self._sums and self.is_array and self.is_real:
+            self.for_kernels.jobs_to_come = jobs
+
     @cached
     def dense(self) -> NDArray[Any]:
         return read_only(dense(self.A))
@@ -167,7 +172,7 @@ class Tile:
     @cached
     def signal_variance(self) -> Floats:
         """x̄ᵀΣx̄, or NaN if Σ is not known."""
-        return quadratic_form(self.at.band, self.x)
+        return quadratic_form(self.at.band, self.x, self.nonzero)
 
     @cached
     def noise_energy(self) -> Floats:
@@ -187,7 +192,6 @@ class Tile:
         if (matrix := self.matrix.further) is None:
             seed = next(seed for seed in self.seeds.tile if seed in self.seeds.wanted)
             rows = self.at.draw_validation_rows(seed)
-            rows = np.asfortranarray(rows) if isinstance(rows, np.ndarray) else rows
             matrix = self.matrix.further = DesignMatrix(rows)
         streams = Stream.VALIDATION_NOISE, Stream.VALIDATION_RESPONSE
         noise, y = self._observe(matrix.times(self.x), *streams)

@@ -4,14 +4,15 @@ import bisect
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
-from sparsesweep.pipeline.metrics.path import SCORED, score_path
+from sparsesweep.pipeline.metrics.path import SCORED, PathScorer, Place
 from sparsesweep.pipeline.metrics.plain import Trial, first_recovered, score_plainly
 from sparsesweep.pipeline.metrics.table import MEASURES
 from sparsesweep.pipeline.model.formula import is_formula, names_in
+from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request, Trials
@@ -27,7 +28,15 @@ from sparsesweep.pipeline.plugins.loading import describe
 from sparsesweep.pipeline.problems.setting import Setting
 from sparsesweep.pipeline.problems.tile import LONGEST_TILE, Tile
 from sparsesweep.pipeline.trial.experiment import Experiment, why_skipped
-from sparsesweep.pipeline.trial.solving import Call, Solution, numbers_at, plan_call, solve
+from sparsesweep.pipeline.trial.solving import (
+    Call,
+    Solution,
+    for_all,
+    numbers_at,
+    plan_call,
+    shared_call,
+    solve,
+)
 from sparsesweep.solvers.results import Outcome, Path
 
 # NumPy probes an enum for array methods at each use, which costs more than a small trial.
@@ -54,25 +63,46 @@ def run_trials(
         observe: Is shown each solved trial, at each of its levels.
         jitter: If not 0, picks a change to the last digits of y, as another processor might make.
     """
-    caller = Caller(experiment.plugins, experiment.grid.family.root_seed, watch)
-    points: dict[Any, list[_Work]] = defaultdict(list)
-    works = []
+    grid = experiment.grid
+    caller = Caller(experiment.plugins, grid.family.root_seed, watch)
+    points: dict[Any, dict[int, Request]] = defaultdict(dict)
     for index, request in enumerate(requests):
-        same = points[tuple(request.point.items())]
-        at = same[0].at if same else experiment.setting(request.point, caller)
-        works.append(_Work(experiment, at, request, index, caller, observe))
-        same.append(works[-1])
+        points[tuple(request.point.items())][index] = request
+    call_of = cache(lambda label: None if observe else shared_call(grid.solvers[label]))
     sharing: dict[Any, list[list[_Work]]] = defaultdict(list)
-    for same in points.values():
-        if why_skipped(experiment.grid, same[0].at):
+    works = []
+    for asked in points.values():
+        at = experiment.setting(next(iter(asked.values())).point, caller)
+        groups = _by_call(grid, at, asked, call_of)
+        works += (same := [_Work(experiment, at, group, caller, observe) for group in groups])
+        if why_skipped(grid, at):
             for work in same:
                 work.trials.arrays["status"][:] = Status.SKIPPED
         else:
-            sharing[same[0].at.matrix_key].append(same)
+            sharing[at.matrix_key].append(same)
     with contextlib.closing(caller), contextlib.suppress(Interrupted):
         for group in sharing.values():
             _run_group(experiment, group, caller, jitter)
-    return [work.trials for work in works]
+    results = {index: trials for work in works for index, trials in work.results()}
+    return [results[index] for index in range(len(requests))]
+
+
+def _by_call(
+    grid: Grid, at: Setting, requests: dict[int, Request], call_of: Callable[[str], Hashable]
+) -> Iterable[dict[int, Request]]:
+    """The requests at a point, in groups that one call can solve, and the path scorer score."""
+    groups: dict[Hashable, dict[int, Request]] = defaultdict(dict)
+    for index, request in requests.items():
+        call = call_of(request.solver)
+        names = grid.variables if request.variables is None else request.variables
+        is_shared = (
+            call
+            and isinstance(request.seeds, range)
+            and not at.response.binary
+            and {name for name in names if grid.variables[name].solved} <= {*SCORED, "status"}
+        )
+        groups[(call, request.seeds, *names) if is_shared else index][index] = request
+    return groups.values()
 
 
 def draw_problem(
@@ -101,7 +131,7 @@ def _run_group(
         seed, source = min(w.left[0] for works in points for w in works if w.left), None
         by_point = ([w for w in works if w.left and w.left[0] == seed] for works in points)
         due_now = [(works, due) for works, due in zip(points, by_point, strict=True) if due]
-        tallest = due_now[-1][0][0].at
+        tallest, jobs = due_now[-1][0][0].at, sum(len(due) for _, due in due_now)
         for works, due in due_now:
             clock, at, caller.request = time.perf_counter(), due[0].at, due[0].index
             reach = 1 if at.is_fresh else LONGEST_TILE
@@ -118,6 +148,7 @@ def _run_group(
                 continue
             if jitter:
                 tile.jitter(jitter)
+            tile.matrix.expect(jobs := jobs - len(due))
             for work in works:
                 work.run(tile)
                 start, clock = clock, time.perf_counter()
@@ -126,26 +157,32 @@ def _run_group(
 
 
 class _Work:
-    """One request, as it is being computed."""
+    """The requests that one call serves, as they are being computed. Mostly there is one.
+
+    Its arrays have a row for each seed and, within that, each request.
+    """
 
     def __init__(
         self,
         experiment: Experiment,
         at: Setting,
-        request: Request,
-        index: int,
+        requests: dict[int, Request],
         caller: Caller,
         observe: Callable[[list[Trial]], None] | None,
     ) -> None:
         self.grid = grid = experiment.grid
-        self.at, self.index, self.caller, self.observe = at, index, caller, observe
-        self.component, self.seeds = grid.solvers[request.solver], request.seeds
+        self.at, self.caller, self.observe = at, caller, observe
+        self.indices, (self.index, request) = list(requests), next(iter(requests.items()))
+        self.components = [grid.solvers[each.solver] for each in requests.values()]
+        self.seeds, self.repeats = request.seeds, len(requests)
         self.left = (
             request.seeds if isinstance(request.seeds, range) else [*map(int, request.seeds)]
         )
         names = grid.variables if request.variables is None else [*request.variables, "status"]
         variables = {name: grid.variables[name] for name in names}
-        self.trials = Trials.blank(variables.values(), len(request.seeds), grid.level_count)
+        rows = len(self.seeds) * self.repeats
+        self.trials = Trials.blank(variables.values(), rows, grid.level_count)
+        self.score_path = PathScorer(self.trials.arrays)
         solved = {name for name, variable in variables.items() if variable.solved} - {"status"}
         self.of_problem = variables.keys() - solved - {"status"}
         self.solved = solved
@@ -158,10 +195,17 @@ class _Work:
         }
         self.measures = {name: MEASURES[name] for name in solved & MEASURES.keys()}
         self.unscored = {name: self.measures[name] for name in self.measures.keys() - SCORED}
-        formulas = filter(is_formula, self.component.options.values())
+        formulas = filter(is_formula, self.components[0].options.values())
         #: Whether each trial has options of its own.
         self.varies = "sigma2" not in at.point and any("sigma2" in names_in(f) for f in formulas)
         self._planned: tuple[Any, Call, int] | None = None
+
+    def results(self) -> Iterator[tuple[int, Trials]]:
+        """Each request's index and trials."""
+        whole, step = self.trials, self.repeats
+        for k, index in enumerate(self.indices):
+            arrays = {name: values[k::step] for name, values in whole.arrays.items()}
+            yield index, Trials(arrays, whole.errors.copy(), whole.seconds / step)
 
     def run(self, tile: Tile) -> None:
         """Compute the seeds of this request that lie in `tile`."""
@@ -188,11 +232,14 @@ class _Work:
         self.left = self.left[1:]
 
     def _fail(self, row: int, error: str) -> None:
-        self._clear(row)
-        self.trials.arrays["status"][row] = Status.FAILED
+        self._clear(rows := self._rows(row, 1))
+        self.trials.arrays["status"][rows] = Status.FAILED
         self.trials.errors[int(self.seeds[row])] = error
 
-    def _clear(self, rows: int | slice) -> None:
+    def _rows(self, first: int, seeds: int) -> slice:
+        return slice(first * self.repeats, (first + seeds) * self.repeats)
+
+    def _clear(self, rows: slice) -> None:
         for name, values in self.trials.arrays.items():
             values[rows] = self.grid.variables[name].fill
 
@@ -202,11 +249,11 @@ class _Work:
         if self._planned is None or self._planned[0] != key:
             numbers = {"sigma2": float(tile.variance[position])}
             numbers |= numbers_at(self.at.point, tile.sizes) | tile.structure
-            call = plan_call(self.grid.levels, self.component, numbers)
+            call = plan_call(self.grid.levels, self.components[0], numbers)
             width = max([1, *call.solved[-1:]]) if call.solver else tile.sizes.d
             # A path that stops at the first recovery leaves most of its memory untouched.
             room = _PATH_BYTES * (8 if self.until_recovery else 1)
-            fit = room / (8 * width * max(1, len(call.solved)))
+            fit = room / (8 * width * max(1, len(call.solved)) * self.repeats)
             most = min(fit, _PART_SECONDS / (call.seconds(tile.sizes) + 6e-6))
             if (
                 self.varies
@@ -214,7 +261,7 @@ class _Work:
                 or not (tile.is_real_vector and tile.matrix.is_array)
             ) or (call.solver.needs_support if call.solver else self.users):
                 most = 1
-            self._planned = key, call, max(1, min(int(most), len(tile.x)))
+            self._planned = key, for_all(call, self.components), max(1, min(int(most), len(tile.x)))
         return self._planned[1:]
 
     def _run_length(self, tile: Tile, call: Call, most: int) -> int:
@@ -232,42 +279,40 @@ class _Work:
         """Fill in `part` of a tile from `row` on. Return how many were reached, and the errors."""
         arrays, count = self.trials.arrays, part.stop - part.start
         if not len(call.levels) or not len(call.solved):
-            arrays["status"][row : row + count] = Status.SKIPPED
+            arrays["status"][self._rows(row, count)] = Status.SKIPPED
             return count, {}
         errors: dict[int, str] = {}
         if self.solves:
             rule = self.until_recovery
             solution = solve(call, tile, part, self.caller, until_recovery=rule, warm=self.warm)
-            rows = slice(row, row + len(solution))
-            out = {name: arrays[name][rows] for name in self.solved}
-            count, errors = self._score(call, tile, part.start, solution, out), solution.errors
-            if count < len(solution):
-                self._clear(slice(row + count, row + len(solution)))
+            place = Place(part.start, self.repeats, row * self.repeats)
+            count, errors = self._score(call, tile, place, solution), solution.errors
             if not count:
                 raise Interrupted
+        rows = self._rows(row, count)
         for name in self.of_problem:
-            arrays[name][row : row + count] = MEASURES[name](tile)[part.start : part.start + count]
-        arrays["status"][row : row + count] = _DONE
+            values = MEASURES[name](tile)[part.start : part.start + count]
+            arrays[name][rows] = values.repeat(self.repeats)
+        arrays["status"][rows] = _DONE
         return count, errors | tile.seeds.errors
 
-    def _score(
-        self, call: Call, tile: Tile, first: int, solution: Solution, out: dict[str, Any]
-    ) -> int:
+    def _score(self, call: Call, tile: Tile, place: Place, solution: Solution) -> int:
         """Return how many problems were scored: all of them, unless it was interrupted."""
-        measures, count = self.measures, len(call.levels)
+        measures, count, first, solved = self.measures, len(call.levels), place.first, len(solution)
+        arrays, rows = self.trials.arrays, slice(place.row, place.row + solved)
         is_fast = isinstance(solution.found, Path) and not tile.at.response.binary
         if isinstance(solution.found, Path) and is_fast:
-            score_path(tile, slice(first, first + len(solution)), call.levels, solution.found, out)
+            self.score_path(tile, place, call.levels, solution.found)
             measures = self.unscored
-        if "outcome" in out and count < self.grid.level_count:
-            out["outcome"][:, count:] = _IMPOSSIBLE
-        if "seconds" in out:
-            out["seconds"][:, :count] = solution.seconds
+        if count < self.grid.level_count and "outcome" in arrays:
+            arrays["outcome"][rows, count:] = _IMPOSSIBLE
+        if "seconds" in arrays:
+            arrays["seconds"][rows, :count] = solution.seconds
         if is_fast and not (measures or self.users or self.observe):
-            return len(solution)
-        scored = {name: out[name] for name in (*measures, *self.users)}
+            return solved // self.repeats
+        scored = {name: arrays[name][rows] for name in (*measures, *self.users)}
         swept, repeats = call.levels.tolist(), 1 if call.solved is call.levels else count
-        for t in range(len(solution)):
+        for t in range(solved):
             if (seed := tile.seeds.tile[first + t]) in solution.errors:
                 continue
             found = solution[t] * repeats
@@ -277,14 +322,15 @@ class _Work:
             except PluginError:
                 raise
             except Interrupted:
+                self._clear(slice(place.row + t, rows.stop))
                 return t
             except (Exception, SystemExit) as error:
                 solution.errors[seed] = describe(error)
-            if "s_hat" in out and not is_fast:
-                out["s_hat"][t] = first_recovered(levels)
+            if "s_hat" in arrays and not is_fast:
+                arrays["s_hat"][place.row + t] = first_recovered(levels)
             if self.observe:
                 self.observe(levels)
-        return len(solution)
+        return solved
 
     def _users_metric(self, name: str, trial: Trial) -> float:
         metric = self.grid.metrics[name]

@@ -1,8 +1,8 @@
 """Calling a solver, built in or the user's, on some problems of a tile."""
 
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -97,6 +97,23 @@ def plan_call(levels: list[int] | str, component: Component, numbers: Mapping[st
     told = {"block": numbers.get("block", 1), "joint": "snapshots" in numbers}
     options["joint"] = options.get("joint", True) and told["joint"]
     return Call(component, solver, swept, solved, solver.checked(told | options))
+
+
+def shared_call(component: Component) -> Hashable:
+    """Equal for the solvers that one call can serve, or None for one that needs its own."""
+    name = component.name and find_solver(component.name).together
+    options = component.inherited | component.options
+    if not name or name not in options or is_formula(options.pop(name)):
+        return None
+    return component.name, repr(sorted(options.items()))
+
+
+def for_all(call: Call, components: Sequence[Component]) -> Call:
+    """The `call` of the first of `components`, made to serve them all: see `shared_call`."""
+    if len(components) == 1 or not (name := call.solver and call.solver.together):
+        return call
+    values = tuple((each.inherited | each.options)[name] for each in components)
+    return replace(call, options=call.options | {name: values})
 
 
 @dataclass

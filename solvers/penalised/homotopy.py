@@ -85,17 +85,13 @@ def homotopy(
     nonnegative: bool = False,
     refit: bool = False,
 ) -> tuple[Path, Floats]:
-    """The lasso's estimates, and if asked to `refit`, the least-squares fits on their supports."""
+    """The lasso's estimates, and if asked to `refit`, the `Variant.refits`."""
     problems, output, path = prepare(batch, levels, normalize, penalty, rows_a_pass=4)
     found = path.estimates
     refits = np.zeros(found.coef.shape if refit else (0, 0, 0))
     norms = np.empty(0) if residual_norm is None else in_units(batch, residual_norm)
     follow = partial(_follow, Variant(nonnegative, norms, refits))
     follow_all(follow, _blank_tableau, problems, output)
-    for t, level in np.argwhere(np.isnan(refits[..., :1]).any(axis=2)):
-        index = found.column[t, level, : found.size[t, level]]
-        columns = batch.matrix.A[:, index] * batch.matrix.scale[index]
-        refits[t, level, : len(index)] = np.linalg.lstsq(columns, batch.y[t])[0]
     return path, refits
 
 

@@ -18,7 +18,7 @@ from sparsesweep.solvers.penalised.homotopy import homotopy
 from sparsesweep.solvers.penalised.lagrangian import Goal, minimise, zero_estimate
 from sparsesweep.solvers.penalised.path import Stop
 from sparsesweep.solvers.problem import Batch, Matrix
-from sparsesweep.solvers.results import Outcome, Path
+from sparsesweep.solvers.results import Estimates, Outcome, Path
 
 SUPPORTS = CAPABILITIES.keys() - {"logistic"}
 #: Where there is no path, the λ at which a level caps the support is found to this share.
@@ -117,6 +117,8 @@ def _dense_lasso(
     tol: float,
     max_iter: int,
 ) -> Path:
+    if batch.matrix.sums and not nonnegative and residual_norm is None:
+        return _shared_path(batch, levels, normalize, penalty)[0]
     stops: dict[str, Any] = {"penalty": penalty, "residual_norm": residual_norm}
     return homotopy(batch, levels, normalize=normalize, nonnegative=nonnegative, **stops)[0]
 
@@ -167,7 +169,7 @@ def _dense_basis_pursuit(
     )[0]
 
 
-@solver(cost=lasso_cost, may_diverge=False)
+@solver(cost=lasso_cost, together="blend", may_diverge=False)
 def relaxed_lasso(
     batch: Batch,
     levels: Ints,
@@ -186,6 +188,25 @@ def relaxed_lasso(
         penalty: stop at this λ, unless the level stops it first.
         normalize: penalise the coefficients of unit-norm columns, or else those of A as given.
     """
+    path, refits = _shared_path(batch, levels, normalize, penalty)
+    found, shares = path.estimates, np.reshape(blend, (-1, 1, 1))
+    for t, level in zip(*np.isnan(refits[..., :1]).nonzero()[:2], strict=True):
+        index = found.column[t, level, : found.size[t, level]]
+        columns = batch.matrix.A[:, index] * batch.matrix.scale[index]
+        refits[t, level, : len(index)] = np.linalg.lstsq(columns, batch.y[t])[0]
+    with np.errstate(all="ignore"):  # Entries past an estimate's size are undefined.
+        coef = shares * found.coef[:, None]
+        coef += (1 - shares) * refits[:, None]
+    rest = {k: v.repeat(len(shares), axis=0) for k, v in found._asdict().items() if k != "coef"}
+    estimates = Estimates(coef=coef.reshape(rest["column"].shape), **rest)
+    extras = {"penalty": path.extras["penalty"].repeat(len(shares), axis=0)}
+    return replace(path, estimates=estimates, extras=extras)
+
+
+def _shared_path(
+    batch: Batch, levels: Ints, normalize: bool, penalty: float | None
+) -> tuple[Path, Floats]:
+    """The lasso's path and its refits, which a sweep may have just found for another solver."""
     arrays = batch.y, batch.energy, batch.unit, levels
     key = penalty, normalize, *(None if array is None else array.tobytes() for array in arrays)
     latest = batch.matrix.derived(_latest_path)
@@ -193,10 +214,7 @@ def relaxed_lasso(
         latest.clear()
         found = homotopy(batch, levels, normalize=normalize, penalty=penalty, refit=True)
         latest[key] = found
-    path, refits = found
-    with np.errstate(all="ignore"):  # Entries past an estimate's size are undefined.
-        coef = blend * path.estimates.coef + (1 - blend) * refits
-    return replace(path, estimates=path.estimates._replace(coef=coef))
+    return found
 
 
 def _latest_path(matrix: Matrix) -> dict[tuple[Any, ...], tuple[Path, Floats]]:

@@ -8,6 +8,7 @@ from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.problems.setting import Setting
 from sparsesweep.pipeline.trial import draw_problem, run_trials
+from sparsesweep.solvers import relaxed_lasso
 from sparsesweep.solvers.api import find_solver, solver_names
 
 #: So wide that these jobs, each by itself, would form no whole Gram matrix.
@@ -63,3 +64,27 @@ def test_a_seeds_matrix_is_drawn_once_for_all_sizes(keys, draws, monkeypatch):
         point = {axis: trial.point[axis] for axis in found.grid.box.axes}
         for name, values in draw_problem(found, point, 0).items():
             np.testing.assert_array_equal(getattr(trial, name), values, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"fixed_matrix": True, "d": 12, "s": [0, 2, 5, 13]},
+        {"design": "rademacher", "n": 8, "d": 40},  # whose columns tie
+    ],
+)
+def test_one_call_serves_every_blend(keys, monkeypatch):
+    solvers = ["lasso", {"name": "relaxed_lasso", "blend": [0, 0.3, 1], "penalty": [0, 0.5]}]
+    toeplitz = {} if "design" in keys else {"covariance": "toeplitz", "correlation": 0.5}
+    spec = {"n": 30, "d": 60, "s_star": 3, "s": [1, 2, 7], "sigma2": 0.5, "validation": 11}
+    found, blends = experiment(solvers=solvers, **spec | toeplitz | keys), []
+    requests = [Request(p, range(3), label) for p in points(found) for label in found.grid.solvers]
+    with monkeypatch.context() as patch:
+        solve = relaxed_lasso.solve
+        patch.setattr(
+            relaxed_lasso, "solve", lambda *a, **k: blends.append(k["blend"]) or solve(*a, **k)
+        )
+        together = run_trials(found, requests)
+    assert set(blends) == {(0, 0.3, 1)}
+    assert_each_as_if_alone(found, requests, together)
