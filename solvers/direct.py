@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from sparsesweep.common.arrays import Floats, Ints, Numbers, as_numbers, padded, require_finite
 from sparsesweep.common.errors import InputError
+from sparsesweep.solvers.linalg.columns import laid_out, measure
 from sparsesweep.solvers.linalg.jit import step
 from sparsesweep.solvers.problem import Batch, Matrix
 from sparsesweep.solvers.results import OUTCOME_NAMES, POWER_OF_Y, Estimates, Fit, Outcome, Path
@@ -182,13 +183,18 @@ def _safe_targets(y: Floats, together: int) -> tuple[Floats, Floats, Floats | No
     Each run of so many rows as are `together` is divided alike.
     """
     targets = y.T.reshape(-1, len(y))
-    energy = np.einsum("ij,ij->i", targets, targets)
+    energy = _energies(targets)
     unit = _units(y, energy if together == 1 else energy.reshape(-1, together).max(axis=1), "y")
     if unit is not None:
         unit = np.repeat(unit, together)
         targets = targets / unit[:, None]
-        energy = np.einsum("ij,ij->i", targets, targets)
+        energy = _energies(targets)
     return targets, energy, unit
+
+
+def _energies(targets: Floats) -> Floats:
+    data, by_columns = laid_out(targets)
+    return measure(data, not by_columns, normalize=False)[0]
 
 
 def _piece_size(d: int, levels: Ints, seconds: float) -> int:

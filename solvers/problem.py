@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparsesweep.common.arrays import Bools, Floats, aligned, padded, read_only
-from sparsesweep.solvers.linalg.columns import NO_GRAM, gram_matrix
+from sparsesweep.common.arrays import Bools, Floats, aligned, padded
+from sparsesweep.solvers.linalg.columns import NO_GRAM, gram_matrix, laid_out, measure
 from sparsesweep.solvers.linalg.columns import Columns as Columns
 from sparsesweep.solvers.linalg.products import GROUP, RunningGram
 from sparsesweep.solvers.linalg.vectors import zero_rows
@@ -45,16 +45,14 @@ class Matrix:
         reused: bool = False,
         sums: RunningGram | None = None,
     ) -> None:
-        self.A = read_only(A if A.flags.forc else np.ascontiguousarray(A))
+        self._layout = data, transposed = laid_out(A)
+        self.A: Floats = data.T if transposed else data
         self.normalize = normalize
         self.reused = reused
-        self.sums = sums if self.A.flags.c_contiguous and shares_gram(*A.shape) else None
+        self.sums = sums if sums and not transposed and shares_gram(*A.shape) else None
         self._passes = 0.0  # of all the jobs so far
         self.jobs_to_come = 0  #: each is taken to be as long as the latest
-        self.squared_norms: Floats = np.einsum("ij,ij->j", self.A, self.A)
-        useful = self.squared_norms > 0
-        self.scale: Floats = np.where(useful & normalize, self.squared_norms, 1.0) ** -0.5
-        self.diag: Floats = useful.astype(np.float64) if normalize else self.squared_norms
+        self.squared_norms, self.scale, self.diag = measure(data, transposed, normalize=normalize)
         self._derived: dict[Callable[[Matrix], Any], Any] = {}
         self._lock = RLock()
 
@@ -107,7 +105,7 @@ class Matrix:
         return self._columns(self._derived.get(_gram, NO_GRAM))
 
     def _columns(self, *gram: Any) -> Columns:
-        return Columns.of(self.A, self.scale, self.diag, *gram)
+        return Columns(*self._layout, self.scale, self.diag, *gram)
 
     def __getstate__(self) -> tuple[Floats, bool, bool]:
         return self.A, self.normalize, self.reused
@@ -134,7 +132,7 @@ def _blank_gram(matrix: Matrix) -> tuple[Floats, Bools, Floats]:
     return aligned(d, padded(d)), np.ones(d, np.bool_), zero_rows(2 * GROUP, d)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     """m problems ``y[t] ≈ A x``.
 

@@ -50,8 +50,17 @@ class Estimates(NamedTuple):
     iterations: Ints  #: (m, L)
     outcome: NDArray[np.int8]  #: (m, L) an `Outcome`
 
+    @classmethod
+    def blank(cls, m: int, levels: int, width: int, *, nested: bool = False) -> "Estimates":
+        shape, width, loss = (m, levels), padded(width), np.empty((m, levels))
+        loss.fill(np.nan)
+        column = np.empty((m, 1 if nested else levels, width), np.int64)
+        size, iterations = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+        coef, outcome = np.empty((m, levels, width)), np.zeros(shape, np.int8)
+        return cls(column, coef, size, loss, iterations, outcome)
 
-@dataclass(frozen=True)
+
+@dataclass(slots=True)
 class Path:
     """Estimates, and how to read them.
 
@@ -67,27 +76,10 @@ class Path:
     residue: float = RESIDUE
 
     @classmethod
-    def blank(
-        cls,
-        batch: "Batch",
-        levels: Ints,
-        width: int,
-        *,
-        nested: bool = False,
-        residue: float = RESIDUE,
-    ) -> "Path":
+    def blank(cls, batch: "Batch", levels: Ints, width: int, *, residue: float = RESIDUE) -> "Path":
         """Empty estimates with room for `width` entries each."""
-        shape = len(batch), len(levels)
-        width = padded(width)
-        estimates = Estimates(
-            column=np.empty((shape[0], 1 if nested else shape[1], width), np.int64),
-            coef=np.empty((*shape, width)),
-            size=np.zeros(shape, np.int64),
-            loss=np.full(shape, np.nan),
-            iterations=np.zeros(shape, np.int64),
-            outcome=np.zeros(shape, np.int8),
-        )
-        return cls(estimates, batch.matrix.scale, nested, residue=residue)
+        estimates = Estimates.blank(len(batch), len(levels), width)
+        return cls(estimates, batch.matrix.scale, residue=residue)
 
     @classmethod
     def from_dense(cls, batch: "Batch", levels: Ints, x: Floats) -> "Path":

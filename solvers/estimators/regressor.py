@@ -96,5 +96,5 @@ class SparseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 def _centred(values: Floats) -> tuple[Floats, Floats]:
     # A constant column must become exactly 0, or solvers would scale its rounding errors up.
     columns = values.astype(np.float64, copy=False).reshape(len(values), -1)
-    mean = moments(columns)[0].reshape(values.shape[1:])
+    mean = moments(columns).mean.reshape(values.shape[1:])
     return values - mean, mean

@@ -33,13 +33,13 @@ from sparsesweep.solvers.greedy.kernel import (
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.vectors import axpy, clear, copy, dot, scale, zero_rows
 from sparsesweep.solvers.problem import Batch, Recovery
-from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.results import Estimates, Path
 
 #: A pick is independent of the earlier ones if it stands this far above its rounding error.
 MARGIN = 16.0
 #: A squared norm that subtraction has brought down by this factor is measured afresh.
 STALE = 1e-8
-_NO_STOP, _ONE_TARGET = np.empty(0), np.ones(1)
+_NO_STOP, _NO_COLUMNS, _ONE_TARGET = np.empty(0), np.empty(0, np.int64), np.ones(1)
 
 
 def select(
@@ -50,7 +50,9 @@ def select(
     if exclude:
         allowed = allowed.copy()
         allowed[list(exclude)] = 0.0
-    first = np.array([j for j in dict.fromkeys(include) if allowed[j]], np.int64)
+    first = _NO_COLUMNS
+    if include:
+        first = np.array([j for j in dict.fromkeys(include) if allowed[j]], np.int64)
     return Selection(weight is None, allowed if weight is None else weight, allowed, first)
 
 
@@ -89,10 +91,11 @@ def greedy_path(
         stop_loss=stop_loss,
         wanted=until.wanted,
         levels=levels,
-        out=Path.blank(batch, levels, steps, nested=True).estimates,
+        out=Estimates.blank(len(batch), len(levels), steps, nested=True),
         gains=np.zeros((m, steps)),
-        given_up=np.full(m, -1, np.int64),
+        given_up=np.empty(m, np.int64),
     )
+    problems.given_up.fill(-1)
     factor = Triangle.blank(steps, targets)
     if solve_by_gram(atoms, selection, problems, factor):
         small, y = rotated(atoms, batch.y[np.repeat(problems.given_up >= 0, targets)])

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from sparsesweep.common.arrays import EPS, Floats, Ints, read_only
-from sparsesweep.solvers.linalg.columns import scaled_gram
+from sparsesweep.solvers.linalg.columns import laid_out, scaled_gram
 from sparsesweep.solvers.linalg.jit import inlined, step
 from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, prefetch, splat, total
 from sparsesweep.solvers.linalg.products import GROUP as GROUP
@@ -56,8 +56,8 @@ class Dictionary(NamedTuple):
         data, transposed, scale, diag, gram, *_ = matrix.columns(0 if centred else passes)
         shift = error = np.zeros(d)
         if centred:
-            shift, scale, diag = matrix.derived(_centring)
-            error = centring_error(shift) * scale
+            shift, _, scale, diag, error = matrix.derived(_centring)
+            error = error * scale
             if pays:
                 gram = matrix.derived(_centred_gram)
         rank, rounding = n - centred, EPS * (16 + math.sqrt(n))
@@ -66,20 +66,13 @@ class Dictionary(NamedTuple):
         return cls(data, transposed, shift, scale, diag, error, gram, rank, tall, rounding, limit)
 
 
-def centring_error(mean: Floats) -> Floats:
-    """The rounding error of entries about as large as `mean`."""
-    return 2 * EPS * np.abs(mean)
-
-
-def _centring(matrix: Matrix) -> tuple[Floats, Floats, Floats]:
-    mean, squares = moments(matrix.A)
-    varies = squares > 0
-    return mean, np.where(varies, squares, 1.0) ** -0.5, varies.astype(np.float64)
+def _centring(matrix: Matrix) -> "Moments":
+    return moments(matrix.A)
 
 
 def _centred_gram(matrix: Matrix) -> Floats:
     # AᵀA − n·μμᵀ would cancel for a column whose mean dwarfs its spread.
-    shift, scale, diag = matrix.derived(_centring)
+    shift, _, scale, diag, _ = matrix.derived(_centring)
     d = len(shift)
     gram = np.zeros((d, padded(d)))
     size = max(d, GRAM_BLOCK // d)
@@ -89,17 +82,27 @@ def _centred_gram(matrix: Matrix) -> Floats:
     return scaled_gram(gram, scale * diag, diag)
 
 
-def moments(A: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean, and its squared norm once centred: 0 if only rounding is left."""
-    transposed = A.flags.f_contiguous
-    data = read_only(A.T if transposed else np.ascontiguousarray(A))
-    mean, sums, squares = np.zeros((3, A.shape[1]))
-    _moments(data, transposed, mean, sums, squares)
-    return mean, squares
+class Moments(NamedTuple):
+    """For each column of an array."""
+
+    mean: Floats
+    squares: Floats  #: its squared norm once centred: 0 if only rounding is left
+    scale: Floats  #: what brings that to 1, if it is not 0
+    varies: Floats  #: 1, or 0 if it is
+    error: Floats  #: the rounding error of an entry about as large as the mean
+
+
+def moments(A: Floats) -> Moments:
+    found = np.zeros((len(Moments._fields), A.shape[1]))
+    data, by_rows = laid_out(A.T)  # so that a single column is read by lanes
+    _moments(data, not by_rows, found)
+    return Moments(found[0], found[1], found[2], found[3], found[4])
 
 
 @step
-def _moments(data: Floats, transposed: bool, mean: Floats, sums: Floats, squares: Floats) -> None:
+def _moments(data: Floats, transposed: bool, out: Floats) -> None:
+    """Fill the rows of `out`, which start as zeros, with the fields of `Moments`."""
+    mean, squares, sums = out[0], out[1], out[2]
     n = data.size // len(mean)
     for _ in range(2):  # the second round measures from the first one's mean, and corrects it
         for j in range(len(mean)):
@@ -117,7 +120,11 @@ def _moments(data: Floats, transposed: bool, mean: Floats, sums: Floats, squares
             mean[j] += sums[j] / n
     for j in range(len(mean)):
         centred = squares[j] - sums[j] ** 2 / n
-        squares[j] = centred if centred > n * (4 * EPS * mean[j]) ** 2 else 0.0
+        out[4, j] = error = 2 * EPS * abs(mean[j])
+        if centred > n * (2 * error) ** 2:
+            squares[j], out[2, j], out[3, j] = centred, 1 / np.sqrt(centred), 1.0
+        else:
+            squares[j], out[2, j] = 0.0, 1.0
 
 
 @step

@@ -8,7 +8,7 @@ import numpy as np
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.api import Indices, solver
 from sparsesweep.solvers.greedy.dense import greedy_path, select, stop_loss
-from sparsesweep.solvers.greedy.dictionary import Dictionary, centring_error, correlate_all, moments
+from sparsesweep.solvers.greedy.dictionary import Dictionary, correlate_all, moments
 from sparsesweep.solvers.greedy.kernel import Selection
 from sparsesweep.solvers.greedy.omp import Norm, greedy_cost
 from sparsesweep.solvers.linalg.jit import step
@@ -37,8 +37,8 @@ def fastcan(
     picks = batch.problems // batch.snapshots * int(levels[-1])
     atoms = Dictionary.of(batch.matrix, picks, centred=True)
     selection, stop = select(atoms, include, exclude, weight=None), stop_loss(batch, residual_norm)
-    mean, energy = moments(batch.y.T)
-    y, y_error = batch.y - mean[:, None], centring_error(mean)
+    mean, energy, _, _, y_error = moments(batch.y.T)
+    y = batch.y - mean[:, None]
     if np.count_nonzero(energy) < len(energy):
         y[energy == 0] = 0.0  # only rounding is left of a constant target
     if batch.snapshots > 1 and energy.any():

@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsesweep.common.arrays import EPS, Bools, Floats, Ints, Numbers, padded
 from sparsesweep.solvers.general import Estimate, Problem
-from sparsesweep.solvers.linalg.columns import Columns, copy_column, correlate
+from sparsesweep.solvers.linalg.columns import Columns, copy_column, correlate, laid_out
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, prefetch, splat, store
 from sparsesweep.solvers.linalg.vectors import dot, zero_rows
@@ -222,7 +222,7 @@ def _gram_rows(problem: Problem, support: Ints) -> _GramRows | None:
 
 
 def _columns(A: "Operator") -> Columns:
-    return Columns.of(A.given, A.scale, A.norms**2)
+    return Columns(*laid_out(A.given), A.scale, A.norms**2)
 
 
 def _blank_rows(A: "Operator", count: int) -> Floats:

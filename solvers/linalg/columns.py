@@ -8,9 +8,9 @@ from sparsesweep.common.arrays import Bools, Floats, Ints, Numbers, aligned, rea
 from sparsesweep.solvers.linalg.jit import kernel, part, step
 from sparsesweep.solvers.linalg.lanes import WIDTH, padded
 from sparsesweep.solvers.linalg.products import GROUP, STREAMS, add_products
-from sparsesweep.solvers.linalg.vectors import clear, copy
+from sparsesweep.solvers.linalg.vectors import clear, copy, dot
 
-NO_GRAM, _NONE_MISSING = np.empty((0, 0)), np.empty(0, np.bool_)
+NO_GRAM = np.empty((0, 0))
 
 
 class Columns(NamedTuple):
@@ -20,25 +20,37 @@ class Columns(NamedTuple):
     transposed: bool
     scale: Floats  #: (d,)
     diag: Floats  #: (d,) squared norms of the working columns; 0 for a zero column
-    gram: Floats  #: (d, d padded with zeros to whole lanes), or empty if it was not formed
+    #: (d, d padded with zeros to whole lanes), or empty if it was not formed.
+    gram: Floats = NO_GRAM
     #: (d,) the rows of `gram` that `form_rows` has yet to fill; empty if it is whole or absent.
-    missing: Bools
-    spare: Floats  #: work space for `form_rows`
+    missing: Bools = np.empty(0, np.bool_)
+    spare: Floats = NO_GRAM  #: work space for `form_rows`
 
-    @classmethod
-    def of(
-        cls,
-        A: Numbers,
-        scale: Floats,
-        diag: Floats,
-        gram: Floats = NO_GRAM,
-        missing: Bools = _NONE_MISSING,
-        spare: Floats = NO_GRAM,
-    ) -> "Columns":
-        """A is copied only if it lies neither by rows nor by columns."""
-        transposed = A.flags.fnc
-        data = read_only(A.T if transposed else np.ascontiguousarray(A))
-        return cls(data, transposed, scale, diag, gram, missing, spare)
+
+def laid_out(A: Numbers) -> tuple[Numbers, bool]:
+    """`data` and `transposed`. A is copied only if it lies neither by rows nor by columns."""
+    transposed = A.flags.fnc
+    return read_only(A.T if transposed else np.ascontiguousarray(A)), transposed
+
+
+def measure(data: Floats, transposed: bool, *, normalize: bool) -> tuple[Floats, Floats, Floats]:
+    """The squared norms of A's columns, their `scale` and their `diag`."""
+    out = np.empty((3, data.shape[not transposed]))
+    _measure(data, transposed, normalize, out)
+    return out[0], out[1], out[2]
+
+
+@step
+def _measure(data: Floats, transposed: bool, normalize: bool, out: Floats) -> None:
+    squares = out[0]
+    for j in range(len(squares)):
+        squares[j] = dot(data[j], data[j]) if transposed else 0.0
+    for i in range(0 if transposed else len(data)):
+        for j in range(len(squares)):
+            squares[j] += data[i, j] * data[i, j]
+    for j in range(len(squares)):
+        scaled = normalize and squares[j] > 0
+        out[1, j], out[2, j] = (1 / np.sqrt(squares[j]), 1.0) if scaled else (1.0, squares[j])
 
 
 @step
