@@ -47,8 +47,7 @@ def _eliminate(gram: Floats, sign: float, factor: Floats, pivots: Floats, k: int
     """Step k of Cholesky, with pivot p, on the columns after p."""
     width, inverse = factor.shape[1], splat(1 / np.sqrt(pivots[k, p]))
     for at in range((p + 1) & -WIDTH, len(gram), WIDTH):
-        row = (
-            eliminated(splat(sign) * load(gram, p * gram.shape[1] + at), factor, k, p, at) * inverse
-        )
+        entries = splat(sign) * load(gram, p * gram.shape[1] + at)
+        row = eliminated(entries, factor, k, p, at) * inverse
         store(factor, k * width + at, row)
         store(pivots, (k + 1) * width + at, load(pivots, k * width + at) - row * row)

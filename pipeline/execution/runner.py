@@ -7,6 +7,7 @@ call hangs. loky starts it without importing the user's script, so that needs no
 import concurrent.futures
 import contextlib
 import ctypes
+import gc
 import mmap
 import multiprocessing
 import os
@@ -136,22 +137,30 @@ class Runner:
         return future.result()
 
     def _start_child(self, look: Look) -> None:
-        from loky import ProcessPoolExecutor
-
-        # A nanny marks its worker as a daemon, which may have no children. Ours end with it.
-        multiprocessing.current_process().daemon = False
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             (file := Path(folder, "watch")).write_bytes(bytes(Watch.SIZE))
-            self.watch = Watch.over(file)
-            self._executor = ProcessPoolExecutor(
-                1,
-                initializer=_set_up_child,
-                initargs=(os.getpid(), file),
-                env=_CHILD_ENVIRONMENT,
-            )
-            with _interrupts_blocked():
-                future = self._executor.submit(_keep, self._experiment, self._experiment.matrix)
-            self._await(future, look)
+            self.watch, self._executor = Watch.over(file), child_processes(1)
+            given = self._experiment, self._experiment.matrix, file
+            self._await(self._executor.submit(_keep, *given), look)
+
+
+def child_processes(count: int) -> Any:
+    """A loky pool whose processes use a core each, leave Ctrl-C to this one, and end with it."""
+    from loky import ProcessPoolExecutor
+
+    # A nanny marks its worker as a daemon, which may have no children. Ours end with it.
+    multiprocessing.current_process().daemon = False
+    # Trackers start here too. They remove the locks that a kill leaves, and need not warn of it.
+    sys.warnoptions.append("ignore:resource_tracker")
+    try:
+        pool = ProcessPoolExecutor(
+            count, initializer=_set_up_child, initargs=(os.getpid(),), env=_CHILD_ENVIRONMENT
+        )
+        with _interrupts_blocked():
+            pool.submit(int)  # the first task starts them all
+    finally:
+        sys.warnoptions.pop()
+    return pool
 
 
 @contextlib.contextmanager
@@ -217,10 +226,10 @@ def _do(work: Work, experiment: Experiment, watch: Watch) -> Any:
 _child: dict[str, Any] = {}
 
 
-def _set_up_child(parent: int, watch_file: Path) -> None:
+def _set_up_child(parent: int) -> None:
     _end_with(parent)
     keep_freed_memory()
-    _child["watch"] = Watch.over(watch_file)
+    gc.set_threshold(*gc.get_threshold()[:2], 100)  # full collections slow imports and compiling
 
 
 def _end_with(parent: int) -> None:
@@ -234,9 +243,9 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def _keep(experiment: Experiment, matrix: Any) -> None:
+def _keep(experiment: Experiment, matrix: Any, watch_file: Path) -> None:
     experiment.matrix = matrix
-    _child["experiment"] = experiment
+    _child.update(experiment=experiment, watch=Watch.over(watch_file))
 
 
 def _do_in_child(work: Work) -> Any:

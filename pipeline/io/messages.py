@@ -14,7 +14,9 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+    # In one write, so that the lines of two processes do not run together.
+    lines = "".join(printable(line) + "\n" for line in message.split("\n"))
+    print(lines, end="", file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

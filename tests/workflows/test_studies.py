@@ -1,7 +1,13 @@
+import os
 import re
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 from scipy.stats import chi2
@@ -9,6 +15,8 @@ from typer.testing import CliRunner
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import load_spec, open_sweep, tune
+from sparsesweep.pipeline.store.claim import holders
+from sparsesweep.pipeline.store.folder import open_folder
 from sparsesweep.workflows.cli.main import app
 from sparsesweep.workflows.report.findings import Verdict
 from sparsesweep.workflows.studies import figure1, table, verdicts
@@ -87,6 +95,22 @@ def test_the_demo_draws_figure_1_and_recovery(tmp_path):
     printed = reproduce("demo", "--quick", "--out", tmp_path).split()
     assert [Path(path).name for path in printed] == ["figure1.png", "recovery.png", "report.html"]
     assert open_sweep(tmp_path / "demo.zarr").solver.values.tolist() == ["iht", "omp"]
+
+
+def test_ctrl_c_ends_the_studies_that_run_side_by_side_with_one_message(tmp_path):
+    program = Path(sys.executable).with_name("sparsesweep")
+    line = [program, "reproduce", "phase", "slow_rate", "--quick", "--out", tmp_path]
+    how = {"env": os.environ | {"DASK_NUM_WORKERS": "2"}, "start_new_session": True}
+    with psutil.Popen(line, stderr=subprocess.PIPE, text=True, **how) as process:
+        while process.poll() is None and len([*tmp_path.glob("*.zarr/zarr.json")]) < 2:
+            time.sleep(0.05)
+        children = process.children(recursive=True)
+        os.killpg(process.pid, signal.SIGINT)
+        # The pipe ends only once every process that shares it has.
+        said = [text for text in process.stderr if not text.endswith(".yaml\n")]
+    assert len(children) >= 2
+    assert (process.returncode, [text.split(";")[0] for text in said]) == (130, ["interrupted"])
+    assert not any(holders(open_folder(store)) for store in tmp_path.glob("*.zarr"))
 
 
 def test_an_edited_spec_is_not_overwritten(tmp_path):

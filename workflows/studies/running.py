@@ -3,18 +3,25 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline import load_spec, run
 from sparsesweep.pipeline.analysis.plots.style import paper_style, save
+from sparsesweep.pipeline.execution.local import default_workers
+from sparsesweep.pipeline.execution.runner import child_processes
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.workflows.report.content import Picture, Section, record
+from sparsesweep.workflows.report.findings import Finding
 from sparsesweep.workflows.report.page import write_page
 from sparsesweep.workflows.studies.study import Study, Sweep, Sweeps
-from sparsesweep.workflows.studies.table import DEFAULT, STUDIES
+from sparsesweep.workflows.studies.table import DEFAULT, LONGEST, STUDIES
 from sparsesweep.workflows.studies.verdicts import RULES
 
+Result = tuple[Section, list[Finding]]
+#: More would only wait for each other's kernels.
+_MOST_PROCESSES = 4
 _SEEDS = re.compile(r"^seeds: \d+$", re.MULTILINE)
 _SOURCES = (
     "The claims are from the first author's overview of Somani, Gupta, Jain and Netrapalli, "
@@ -30,20 +37,49 @@ def run_studies(names: Sequence[str], out: Path, *, quick: bool = False) -> Iter
     for name in names:
         if name.lower() not in STUDIES:
             raise InputError(unknown("study", name, STUDIES))
-    studies = [STUDIES[name] for name in dict.fromkeys(map(str.lower, names or DEFAULT))]
-    for study in studies:
-        for spec, seeds in study.specs.items():
+    names = list(dict.fromkeys(map(str.lower, names or DEFAULT)))
+    for name in names:
+        for spec, seeds in STUDIES[name].specs.items():
             _copy_spec(spec, out, seeds if quick else None)
+    # A quick run is mostly compiling and drawing, which keep only one core of a process busy.
+    processes = min(default_workers(), len(names), _MOST_PROCESSES) if quick else 1
+    if processes > 1:
+        results = _side_by_side(names, out, processes)
+    else:
+        results = (_carry_out(name, out) for name in names)
     sections, findings = [], []
-    for study in studies:
-        sweeps = {spec: _run(spec, out) for spec in study.specs}
-        records = [record(spec, sweep.store, sweep.ds) for spec, sweep in sweeps.items()]
-        sections.append(Section(study.title, _draw(study, sweeps, out), records))
-        findings += [(study.title, finding) for finding in study.claims(sweeps)]
-        yield from (out / f"{name}.png" for name in study.figures)
+    for name, (section, found) in zip(names, results, strict=True):
+        sections.append(section)
+        findings += [(section.title, finding) for finding in found]
+        yield from (out / f"{figure}.png" for figure in STUDIES[name].figures)
     page = out / "report.html"
     write_page(page, "Reproduced results", sections, findings, _SOURCES + RULES + _QUICK * quick)
     yield page
+
+
+def _side_by_side(names: list[str], out: Path, processes: int) -> Iterator[Result]:
+    """The studies' results in order, each from a child process."""
+    from loky import BrokenProcessPool
+
+    pool = child_processes(processes)
+    try:
+        futures = {
+            name: pool.submit(_carry_out, name, out, workers=1, progress=False)
+            for name in sorted(names, key=[*LONGEST, *names].index)
+        }
+        yield from (futures[name].result() for name in names)
+    except BrokenProcessPool:
+        raise OSError("a study's process was killed; the same command goes on from there") from None
+    finally:
+        pool.shutdown(kill_workers=True)  # a store keeps what was finished, even so
+
+
+def _carry_out(name: str, out: Path, **how: Any) -> Result:
+    """Run a study's sweeps, draw its figures and judge its claims. `how` is passed to `run`."""
+    study = STUDIES[name]
+    sweeps = {spec: _run(spec, out, how) for spec in study.specs}
+    records = [record(spec, sweep.store, sweep.ds) for spec, sweep in sweeps.items()]
+    return Section(study.title, _draw(study, sweeps, out), records), list(study.claims(sweeps))
 
 
 def _copy_spec(name: str, out: Path, seeds: int | None) -> None:
@@ -58,10 +94,10 @@ def _copy_spec(name: str, out: Path, seeds: int | None) -> None:
     copy.write_text(_SEEDS.sub(f"seeds: {seeds}", text) if seeds else text, encoding="utf-8")
 
 
-def _run(name: str, out: Path) -> Sweep:
+def _run(name: str, out: Path, how: dict[str, Any]) -> Sweep:
     say(f"{out / name}.yaml")
     spec, store = load_spec(out / f"{name}.yaml"), str(out / f"{name}.zarr")
-    ds = run(spec, store).load()
+    ds = run(spec, store, **how).load()
     if ds.status.isin([Status.FAILED, Status.PENDING]).any():
         raise InputError(
             f"{store} has failed trials, so no verdict can rest on it; run again to retry them"
@@ -69,13 +105,13 @@ def _run(name: str, out: Path) -> Sweep:
     return Sweep(spec, store, ds)
 
 
-@paper_style()
 def _draw(study: Study, sweeps: Sweeps, out: Path) -> list[Picture]:
     pictures = []
     for name, (draw, caption) in study.figures.items():
-        figure = draw(sweeps)
+        with paper_style():
+            figure = draw(sweeps)
         pictures.append(Picture.of(figure, caption))
         (out / f"{name}.png").write_bytes(pictures[-1].png)
-        figure.set_layout_engine("none")  # it is laid out now, which takes as long as drawing
+        figure.set_layout_engine(None)  # it is laid out now, which takes as long as drawing
         save(figure, out / f"{name}.pdf")
     return pictures

@@ -26,3 +26,5 @@ STUDIES = {
 }
 #: What runs when no study is named. The demo would only repeat Figure 1.
 DEFAULT = [name for name in STUDIES if name != "demo"]
+#: Studies that run side by side start with these. They compile the most, and different kernels.
+LONGEST = ("phase", "error_bounds", "acceleration", "slow_rate")
