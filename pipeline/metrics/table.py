@@ -103,7 +103,7 @@ _stored(
     "signal_peak",
     "‖x̄‖∞",
     r"$\|\bar{x}\|_\infty$",
-    lambda tile: np.abs(tile.x).reshape(len(tile.x), -1).max(axis=1),
+    lambda tile: np.maximum.reduce(np.abs(tile.x.reshape(len(tile.x), -1)), axis=1),
     power=1,
     **_OF_PROBLEM,
 )

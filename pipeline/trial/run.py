@@ -174,14 +174,14 @@ class _Work:
         self.at, self.caller, self.observe = at, caller, observe
         self.indices, (self.index, request) = list(requests), next(iter(requests.items()))
         self.components = [grid.solvers[each.solver] for each in requests.values()]
-        self.seeds, self.repeats = request.seeds, len(requests)
+        self.seeds, self.repeats, self.level_count = request.seeds, len(requests), grid.level_count
         self.left = (
             request.seeds if isinstance(request.seeds, range) else [*map(int, request.seeds)]
         )
         names = grid.variables if request.variables is None else [*request.variables, "status"]
         variables = {name: grid.variables[name] for name in names}
         rows = len(self.seeds) * self.repeats
-        self.trials = Trials.blank(variables.values(), rows, grid.level_count)
+        self.trials = Trials.blank(variables.values(), rows, self.level_count)
         self.score_path = PathScorer(self.trials.arrays)
         solved = {name for name, variable in variables.items() if variable.solved} - {"status"}
         self.of_problem = variables.keys() - solved - {"status"}
@@ -292,7 +292,7 @@ class _Work:
         rows = self._rows(row, count)
         for name in self.of_problem:
             values = MEASURES[name](tile)[part.start : part.start + count]
-            arrays[name][rows] = values.repeat(self.repeats)
+            arrays[name][rows] = values.repeat(self.repeats) if self.repeats > 1 else values
         arrays["status"][rows] = _DONE
         return count, errors | tile.seeds.errors
 
@@ -304,7 +304,7 @@ class _Work:
         if isinstance(solution.found, Path) and is_fast:
             self.score_path(tile, place, call.levels, solution.found)
             measures = self.unscored
-        if count < self.grid.level_count and "outcome" in arrays:
+        if count < self.level_count and "outcome" in arrays:
             arrays["outcome"][rows, count:] = _IMPOSSIBLE
         if "seconds" in arrays:
             arrays["seconds"][rows, :count] = solution.seconds
