@@ -37,8 +37,9 @@ def fastcan(
     picks = batch.problems // batch.snapshots * int(levels[-1])
     atoms = Dictionary.of(batch.matrix, picks, centred=True)
     selection, stop = select(atoms, include, exclude, weight=None), stop_loss(batch, residual_norm)
-    mean, energy, _, _, y_error = moments(batch.y.T)
-    y = batch.y - mean[:, None]
+    y = batch.y.copy()  # by rows, so that no sum depends on how the batch lies in memory
+    mean, energy, _, _, y_error = moments(y.T)
+    y -= mean[:, None]
     if np.count_nonzero(energy) < len(energy):
         y[energy == 0] = 0.0  # only rounding is left of a constant target
     if batch.snapshots > 1 and energy.any():
