@@ -113,18 +113,29 @@ def _model(experiment: Experiment, request: Request) -> float:
 
 def _speed(worker: Worker, samples: list[Request]) -> _Speed:
     experiment = worker.run.experiment
-    chosen = [samples[int((k + 0.5) / _TIMED * len(samples))] for k in range(_TIMED)]
-    chosen = [_shrunk(experiment, request) for request in chosen]
-    if not experiment.runs_users_code(chosen[0].solver):
-        chosen = [r for r in chosen if _model(experiment, r) < 10 * _MOST_SECONDS]
-    if not chosen:
+    if not (sets := _to_time(experiment, samples)):
         return _Speed(1.0)
     try:
-        speed: _Speed = worker.check(Check(chosen, partial(_time, chosen)), _CALL_SECONDS)
+        check = Check([first for first, *_ in sets], partial(_time, sets))
+        speed: _Speed = worker.check(check, _CALL_SECONDS)
     except CrashError as crash:
         seconds = _CALL_SECONDS * experiment.grid.level_count if crash.timed_out else 0.0
-        return _Speed(seconds / _model(experiment, chosen[0]), at_least=True)
+        return _Speed(seconds / _model(experiment, sets[0][0]), at_least=True)
     return speed
+
+
+def _to_time(experiment: Experiment, samples: list[Request]) -> list[list[Request]]:
+    """Sets of requests that are run together: many if they may share each seed's matrix."""
+    chosen = [samples[int((k + 0.5) / _TIMED * len(samples))] for k in range(_TIMED)]
+    if experiment.runs_users_code(chosen[0].solver):
+        return [[_shrunk(experiment, request)] for request in chosen]
+    quick = (request for request in samples if _model(experiment, request) < _MOST_SECONDS)
+    distinct = [*{(r.solver, *r.point.values()): r for r in quick}.values()]
+    step = math.ceil(sum(_model(experiment, request) for request in distinct) / _ENTRY_SECONDS)
+    if experiment.is_fresh(chosen[0].point) and len(distinct) > _TIMED * step:
+        return [distinct[::step]]
+    shrunk = (_shrunk(experiment, request) for request in chosen)
+    return [[r] for r in shrunk if _model(experiment, r) < 10 * _MOST_SECONDS]
 
 
 def _shrunk(experiment: Experiment, request: Request) -> Request:
@@ -141,7 +152,7 @@ def _shrunk(experiment: Experiment, request: Request) -> Request:
     return request
 
 
-def _time(requests: list[Request], experiment: Experiment, watch: Watch) -> _Speed:
+def _time(sets: list[list[Request]], experiment: Experiment, watch: Watch) -> _Speed:
     timer, deadline, samples = Timer(watch), math.inf, list[Sample]()
     measured = modelled = 0.0
 
@@ -151,21 +162,22 @@ def _time(requests: list[Request], experiment: Experiment, watch: Watch) -> _Spe
             deadline = min(deadline, time.perf_counter() + 2 * _ENTRY_SECONDS)
         return not (role and time.perf_counter() > deadline) and timer(k, seed, role)
 
-    for k, request in enumerate(requests):  # noqa: B007
+    for k, requests in enumerate(sets):  # noqa: B007
+        modelled += sum(_model(experiment, request) for request in requests)
         # The first round compiles, and draws a fixed matrix.
         for round_, seeds in enumerate([1, 1, 8, 128, 1024]):
             start = time.perf_counter()
-            (trials,) = run_trials(experiment, [request._replace(seeds=range(seeds))], in_time)
+            asked = [request._replace(seeds=range(seeds)) for request in requests]
+            results = run_trials(experiment, asked, in_time)
             each = (time.perf_counter() - start) / seeds
-            if Status.PENDING in trials.arrays["status"]:
-                calls = len(experiment.levels(request.point, request.solver))
-                measured += calls * timer.seconds()
-                return _Speed(measured / (modelled + _model(experiment, request)), samples)
+            if Status.PENDING in results[0].arrays["status"]:
+                calls = len(experiment.levels(requests[0].point, requests[0].solver))
+                return _Speed((measured + calls * timer.seconds()) / modelled, samples)
             if round_ and each * seeds > _POINT_SECONDS:
                 break
-        measured, modelled = measured + each, modelled + _model(experiment, request)
-        few = {name: values[:8] for name, values in trials.arrays.items()}
-        samples.append((request, Trials(few)))
+        measured += each
+        for request, trials in zip(requests, results, strict=True):
+            samples.append((request, Trials({name: v[:8] for name, v in trials.arrays.items()})))
         if measured > _ENTRY_SECONDS / 2:
             break
     return _Speed(measured / modelled, samples)
