@@ -105,6 +105,8 @@ class Solver(Generic[P]):
         multi_output: A direct call's 2-D y is one problem.
         together: An option whose values share most of the work, in a solver with no general form.
             A sweep may give it as a tuple, and the path then has each problem once for each value.
+        lockstep: Its general form takes a batch's problems through each product together. That is
+            faster, but a problem's rounding then depends on the others.
         may_diverge: Its fits are checked against x = 0. Those of an exact method need not be.
     """
 
@@ -122,6 +124,7 @@ class Solver(Generic[P]):
         needs_support: bool = False,
         multi_output: bool = False,
         together: str | None = None,
+        lockstep: bool = False,
         may_diverge: bool = True,
     ) -> None:
         update_wrapper(self, function)
@@ -135,6 +138,7 @@ class Solver(Generic[P]):
         self.needs_support = needs_support
         self.multi_output = multi_output
         self.together = together
+        self.lockstep = lockstep
         self.may_diverge = may_diverge
         self._own = [option for option in _keywords(function).values() if option.name != "until"]
         shared = [_option("normalize", bool, True)] * general + [

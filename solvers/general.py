@@ -26,7 +26,7 @@ from sparsesweep.solvers.structure import Structure, squares
 if TYPE_CHECKING:
     from sparsesweep.solvers.api import Solver
     from sparsesweep.solvers.operators import Operator
-    from sparsesweep.solvers.problem import Batch
+    from sparsesweep.solvers.problem import Batch, Matrix
 
 #: A piece of a batch has at most this many entries in one x, so that its vectors stay in cache.
 PIECE_ENTRIES = 2**17
@@ -231,14 +231,17 @@ def _fields(problem: Problem, found: Estimate) -> dict[str, list[Any]]:
     return fields
 
 
+def _operator(matrix: "Matrix") -> "Operator":
+    from sparsesweep.solvers.operators import Operator
+
+    return Operator(matrix.A, np.sqrt(matrix.squared_norms), normalize=matrix.normalize)
+
+
 def general_path(
     solver: "Solver[Any]", batch: "Batch", levels: Ints, options: Mapping[str, Any]
 ) -> Path:
     """The path of a real dense batch."""
-    from sparsesweep.solvers.operators import Operator
-
-    matrix, normalize = batch.matrix, options["normalize"]
-    A = Operator(matrix.A, np.sqrt(matrix.squared_norms), normalize=normalize)
+    A = (batch.matrix if options["normalize"] else batch.matrix.literal).derived(_operator)
     problem = Problem.of(A, batch.y[:, None], options)
     own_unit, outside = problem.unit, batch.energy - squares(batch.y[:, None])
     problem = replace(

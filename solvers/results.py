@@ -1,6 +1,6 @@
 """What comes out of a solver: a sparse path for sweeps, and a `Fit` for direct calls."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -80,6 +80,12 @@ class Path:
         """Empty estimates with room for `width` entries each."""
         estimates = Estimates.blank(len(batch), len(levels), width)
         return cls(estimates, batch.matrix.scale, residue=residue)
+
+    def __getitem__(self, part: slice) -> "Path":
+        """That of some of the problems."""
+        estimates = Estimates._make(values[part] for values in self.estimates)
+        extras = {name: rows[part] for name, rows in self.extras.items()}
+        return replace(self, estimates=estimates, extras=extras)
 
     @classmethod
     def from_dense(cls, batch: "Batch", levels: Ints, x: Floats) -> "Path":

@@ -15,6 +15,7 @@ from sparsesweep.pipeline.execution.memory import bytes_needed
 from sparsesweep.pipeline.model.grid import Grid
 from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.problems.setting import ROW_AXES
+from sparsesweep.pipeline.problems.tile import LONGEST_TILE
 from sparsesweep.pipeline.store.survey import Missing
 from sparsesweep.pipeline.trial import Experiment
 
@@ -69,7 +70,7 @@ class Plan:
         grid = experiment.grid
         self._speed: dict[str, float] = {}  # measured seconds for each modelled one, by solver
         self._target = BLOCK_SECONDS
-        self._worth_processes = False  # once started, they serve to the end
+        self._interpreted = 0.0  # the highest share of a block, while processes were worth starting
         self._shared = 0.0  # seconds that a block spends on each seed's matrix, in the latest group
         trial = Trials.blank(grid.variables.values(), 1, grid.level_count)
         self._most_trials = 1 + _BLOCK_BYTES // sum(v.nbytes for v in trial.arrays.values())
@@ -150,7 +151,7 @@ class Plan:
                 lane.first.appendleft(piece)
                 break
             if len(seeds) > 1 and each * len(seeds) > 2 * target:
-                cut = seeds[0] + max(1, int(target / each))
+                cut = self._after(seeds[0], max(1, int(target / each)))
                 lane.first.appendleft(piece.between(cut, math.inf))
                 piece = piece.between(0, cut)
             pieces.append(piece)
@@ -170,14 +171,15 @@ class Plan:
         interpreted = REQUEST_SECONDS * len(requests) + _TRIAL_SECONDS[fresh] * trials
         modelled = sum(REQUEST_SECONDS + p.modelled * len(p.request.seeds) for p in pieces)
         # Until a block has been timed, the estimate is double the cost model's.
-        self._worth_processes |= self.seconds_left > _SHORT_RUN * (1 if self._speed else 2)
+        if self.seconds_left > _SHORT_RUN * (1 if self._speed else 2):
+            self._interpreted = max(self._interpreted, interpreted / modelled)
         return Block(
             requests,
             seconds,
             memory=bytes_needed(experiment, point, users_code=users_code),
             matrix=None if fresh else tuple(value for k, value in point.items() if shapes(k)),
             isolated=users_code,
-            interpreted=interpreted / modelled if self._worth_processes else 0.0,
+            interpreted=min(interpreted / modelled, self._interpreted),
         )
 
     def _pieces(self, runs: NDArray[np.intp], groups: NDArray[np.intp]) -> Iterator[_Piece]:
@@ -203,8 +205,13 @@ class Plan:
         seeds = max(1, int(min(max(self._target / a_seed, repaying), self._most_trials)))
         start, stride = min(piece.request.seeds[0] for piece in group), self._stride
         if 2 * seeds < stride:
-            return start + seeds
+            return self._after(start, seeds)
         return max(start // stride + 1, (start + seeds) // stride) * stride
+
+    def _after(self, start: int, seeds: int) -> int:
+        """About `start + seeds`. On a fixed matrix, a tile that is cut is drawn on both sides."""
+        step = 1 if self._shared else min(LONGEST_TILE, 1 << seeds.bit_length() - 1)
+        return (start + seeds) // step * step
 
     def _shared_seconds(self, piece: _Piece) -> float:
         """For a seed's matrix and its Gram matrix, which all requests in a block share."""

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -26,12 +27,13 @@ from sparsesweep.pipeline.plugins.calling import (
 )
 from sparsesweep.pipeline.plugins.loading import describe
 from sparsesweep.pipeline.problems.setting import Setting
-from sparsesweep.pipeline.problems.tile import LONGEST_TILE, Tile
+from sparsesweep.pipeline.problems.tile import LONGEST_TILE, Tile, tile_of
 from sparsesweep.pipeline.trial.experiment import Experiment, why_skipped
 from sparsesweep.pipeline.trial.solving import (
     Call,
     Solution,
     for_all,
+    lockstep_run,
     numbers_at,
     plan_call,
     shared_call,
@@ -261,6 +263,8 @@ class _Work:
                 or not (tile.is_real_vector and tile.matrix.is_array)
             ) or (call.solver.needs_support if call.solver else self.users):
                 most = 1
+            if run := lockstep_run(call, tile, varies=self.varies):
+                call, most = replace(call, run=run), run
             self._planned = key, for_all(call, self.components), max(1, min(int(most), len(tile.x)))
         return self._planned[1:]
 
@@ -271,6 +275,8 @@ class _Work:
         seed, first = self.left[0], tile.seeds.tile.start
         needs_rows = call.solver is None or call.solver.needs_rows
         end = first + tile.rows_end(seed - first) if needs_rows else tile.seeds.tile.stop
+        if call.run:
+            end = first + tile_of(seed - first, call.run).stop
         end = min([end, seed + most, *(failed for failed in tile.seeds.errors if failed > seed)])
         places = range(min(end - seed, len(self.left)))
         return bisect.bisect_left(places, True, key=lambda k: self.left[k] != seed + k)

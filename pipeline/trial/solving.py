@@ -20,14 +20,17 @@ from sparsesweep.pipeline.model.grid import Sizes
 from sparsesweep.pipeline.model.parameters import Point
 from sparsesweep.pipeline.plugins.calling import Caller, Interrupted, PluginError, as_array
 from sparsesweep.pipeline.plugins.loading import describe
-from sparsesweep.pipeline.problems.tile import DesignMatrix, Tile
+from sparsesweep.pipeline.problems.tile import DesignMatrix, Tile, tile_of
 from sparsesweep.solvers.api import Solver, find_solver
+from sparsesweep.solvers.direct import solve_directly
 from sparsesweep.solvers.results import Fit, Outcome, Path
 
 #: The keys of a plug-in's entry that say how it is given A, and are not passed on to it.
 PLUGIN_KEYS = ("normalize", "operator")
 #: Seconds for one call of a plug-in, until it has been measured.
 _PLUGIN_CALL = 5e-3
+#: Problems go through a solver in lockstep in runs of at most this many, and these rough seconds.
+_LONGEST_RUN, _RUN_SECONDS = 32, 0.3
 _DIVERGED = int(Outcome.DIVERGED)
 
 
@@ -60,6 +63,8 @@ class Call:
     #: How a plug-in is given A: with columns of equal norm; and as it was drawn, not as an array.
     normalize: bool = True
     operator: bool = False
+    #: If not 0, whole aligned runs of so many problems are solved: see `lockstep_run`.
+    run: int = 0
 
     def seconds(self, sizes: Sizes) -> float:
         """Rough seconds for one problem."""
@@ -116,6 +121,24 @@ def for_all(call: Call, components: Sequence[Component]) -> Call:
     return replace(call, options=call.options | {name: values})
 
 
+def lockstep_run(call: Call, tile: Tile, *, varies: bool) -> int:
+    """How many problems go through a solver in lockstep together, or 0 if it does not work so.
+
+    Their rounding depends on one another. So a problem always has the same neighbours, whichever
+    seeds were asked for, and it has none if they would have other options or may not be drawn.
+    """
+    solver = call.solver
+    if not (solver and solver.lockstep):
+        return 0
+    if tile.is_real_vector and tile.matrix.is_array and solver.is_fast(call.options):
+        return 0
+    by_plugin = any(part.call for role, part in tile.at.parts.items() if role != "design")
+    if varies or by_plugin or (tile.x.ndim > 2 and not call.options["joint"]):
+        return 1
+    most = min(_LONGEST_RUN, tile.rows_end(0), _RUN_SECONDS / (call.seconds(tile.sizes) + 1e-6))
+    return 1 << max(int(most).bit_length() - 1, 0)
+
+
 @dataclass
 class Solution:
     """The estimates for the first problems of a part: all of them, unless it was interrupted."""
@@ -153,19 +176,29 @@ def solve(
     is_operator = not tile.matrix.is_array
     if is_operator and tile.at.is_matrix_free:
         is_operator = call.takes_operator(is_complex=is_complex)
+    whole = part
+    if call.run:
+        whole = slice((first := tile_of(part.start, call.run).start), first + call.run)
+    asked = slice(part.start - whole.start, part.stop - whole.start)
     if not tile.is_real_vector or is_operator:
         if reason := call.refusal(is_complex=is_complex, is_operator=is_operator):
             raise PluginError(reason)
         A, levels = tile.matrix.A if is_operator else tile.matrix.dense, call.solved.tolist()
-        fits = [solver.path(A, y, levels, **options) for y in tile.y[part]]
-        solution = Solution([[_estimate(fit) for fit in path] for path in fits])
+        y = np.moveaxis(tile.y[whole], 0, -1) if call.run > 1 else tile.y[part.start]
+        fits = solve_directly(solver, A, y, levels, None, options)
+        paths = [fits]
+        if call.run > 1:
+            paths = [[_one_of(fit, t) for fit in fits] for t in range(asked.start, asked.stop)]
+        solution = Solution([[_estimate(fit) for fit in path] for path in paths])
     else:
-        batch = tile.batch_of_rows(part) if solver.needs_rows else tile.batch[part]
-        if until_recovery and call.solved is call.levels and not tile.at.response.binary:
+        batch = tile.batch_of_rows(whole) if solver.needs_rows else tile.batch[whole]
+        can_stop = call.solved is call.levels and not (call.run or tile.at.response.binary)
+        if until_recovery and can_stop:
             return Solution(
                 solver.solve_until_recovery(tile.support[part], batch, call.solved, **options)
             )
-        solution = Solution(solver.solve(batch, call.solved, **options))
+        path = solver.solve(batch, call.solved, **options)
+        solution = Solution(path if whole == part else path[asked])
     if warm is not None:
         matrix, ys = tile.rows(part)
         A, key = matrix.A if is_operator else matrix.dense, _kind(call, tile)
@@ -175,6 +208,12 @@ def solve(
             [[_once_warm(each, key, warm) for each in row] for row in calls]
         )
     return solution
+
+
+def _one_of(fit: Fit, t: int) -> Fit:
+    """Problem t's part of a fit of several."""
+    losses = fit.losses and fit.losses[t]
+    return Fit(fit.coef[..., t], fit.support[t], fit.outcome[t], int(fit.iterations[t]), losses)
 
 
 def _estimate(fit: Fit) -> Estimate:

@@ -9,7 +9,7 @@ from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.greedy.omp import Norm, greedy_cost, pursue, pursue_dense
 
 
-@general_solver(cost=greedy_cost, supports={"complex", "joint"}, may_diverge=False)
+@general_solver(cost=greedy_cost, supports={"complex", "joint"}, lockstep=True, may_diverge=False)
 def ols(
     problem: Problem,
     levels: Ints,

@@ -38,7 +38,9 @@ def _refuse(asked: Set[str], options: Mapping[str, Any]) -> str | None:
     return None
 
 
-@general_solver(cost=greedy_cost, supports=CAPABILITIES, refuse=_refuse, may_diverge=False)
+@general_solver(
+    cost=greedy_cost, supports=CAPABILITIES, refuse=_refuse, lockstep=True, may_diverge=False
+)
 def omp(
     problem: Problem,
     levels: Ints,

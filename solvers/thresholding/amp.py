@@ -37,7 +37,11 @@ def _cost(n: int, d: int, levels: Ints, options: Mapping[str, Any]) -> float:
 
 
 @general_solver(
-    cost=_cost, supports={"complex", "operator", "block"}, needs_level=False, needs_rows=True
+    cost=_cost,
+    supports={"complex", "operator", "block"},
+    needs_level=False,
+    needs_rows=True,
+    lockstep=True,
 )
 def amp(
     problem: Problem,

@@ -53,9 +53,23 @@ FAMILIES = {
 SOLVERS = ["omp", "iht", least_squares, {"name": "omp", "label": "long", "s": 9}]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+AMP = {"name": "amp", "max_iter": 30, "tol": 0.01}
+#: These solvers multiply a batch by A at once, and BLAS rounds by the batch's shape.
+IN_LOCKSTEP = {
+    "wide": {"n": 15, "solvers": [AMP]},
+    "tall": {"solvers": [AMP]},
+    "blocks": {"block": 2, "s_star": 4, "s": [2, 4], "solvers": ["omp", AMP]},
+    "complex": {"field": "complex", "solvers": ["omp", "ols", AMP]},
+    "snapshots": {"snapshots": 3, "solvers": ["omp", {"name": "ols", "joint": False}]},
+    "a plug-in signal": {"signal": compressible, "solvers": [AMP]},
+}
+CUT = {name: family | {"solvers": SOLVERS} for name, family in FAMILIES.items()}
+CUT |= {name: family | {"fixed_matrix": True} for name, family in IN_LOCKSTEP.items()}
+
+
+@pytest.mark.parametrize("family", CUT)
 def test_results_do_not_depend_on_how_trials_are_cut(family):
-    found = experiment(solvers=SOLVERS, **FAMILIES[family])
+    found = experiment(**CUT[family])
     (point,), rng = points(found), np.random.default_rng(0)
     together = run_trials(
         found, [Request(point, range(140), label) for label in found.grid.solvers]
@@ -67,6 +81,17 @@ def test_results_do_not_depend_on_how_trials_are_cut(family):
         (some,) = run_trials(sent, [Request(point, seeds, label)])
         for name, values in some.arrays.items():
             np.testing.assert_array_equal(values, expected.arrays[name][seeds], err_msg=name)
+
+
+@pytest.mark.parametrize("family", ["blocks", "complex", "snapshots"])
+def test_a_trial_solved_in_lockstep_has_its_own_problems_estimate(family):
+    seen = []
+    compute(**CUT[family] | {"solvers": ["omp"], "seeds": 40}, observe=seen.append)
+    options = {"block": IN_LOCKSTEP[family].get("block", 1), "joint": True}
+    assert len(seen) == 40
+    for trial in (levels[-1] for levels in seen):
+        alone = omp(trial.A, trial.y, trial.s, **options)
+        np.testing.assert_allclose(trial.estimate, alone.coef, atol=1e-10)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
