@@ -148,6 +148,17 @@ def _put_errors(out: Errors, row: int, level: int, values: tuple[float, ...]) ->
     _put(out.population_risk, row, level, values[4])
 
 
+class _Judge(NamedTuple):
+    """What it takes to count the true columns in one trial's estimates."""
+
+    is_true: Bools  #: (d,)
+    s_star: int
+    weight: Floats  #: (d,) as in `find_support`
+    residue: float
+    chosen: Ints  #: room for an estimate's columns
+    entries: Floats  #: and for their sizes
+
+
 @kernel
 def count_hits(
     found: Estimates,
@@ -165,36 +176,48 @@ def count_hits(
     for t in range(len(found.size)):
         true, row = support[place.first + t // place.repeats], place.row + t
         _mark(is_true, true, True)
-        size, count, s_hat = 0, 0, -1
-        for level, s in enumerate(levels):
-            k = min(level, found.size.shape[1] - 1)
-            end = found.size[t, k]
-            column, coef = found.column[t, 0 if nested else k, :end], found.coef[t, k, :end]
-            if nested:
-                for i in range(size, end):
-                    count += is_true[column[i]]
-                size = end
-            elif k == level:
-                size, count = find_support(column, coef, weight, residue, chosen), 0
-                for i in range(size):
-                    count += is_true[chosen[i]]
-            top = count if size <= s else _count_top(column, coef, weight, is_true, s, entries)
-            kept = found.outcome[t, k] != _DIVERGED
-            _put(out.true_positives, row, level, count * kept)
-            _put(out.top_positives, row, level, top * kept)
-            _put(out.support_size, row, level, size * kept)
-            if s_hat < 0 and kept and top == len(true):
-                s_hat = s
+        judge = _Judge(is_true, len(true), weight, residue, chosen, entries)
+        s_hat = _count_levels(found, t, nested, judge, levels, out, row)
         if len(out.s_hat):
             out.s_hat[row] = s_hat
         _mark(is_true, true, False)
 
 
 @part
-def _count_top(
-    column: Ints, coef: Floats, weight: Floats, is_true: Bools, s: int, entries: Floats
+def _count_levels(
+    found: Estimates, t: int, nested: bool, judge: _Judge, levels: Ints, out: Hits, row: int
 ) -> int:
+    """Fill a `row` of the counts from the path's problem t, and return its ŝ."""
+    size, count, s_hat = 0, 0, -1
+    counts_wanted = len(out.true_positives) + len(out.top_positives) + len(out.support_size)
+    for level in range(len(levels)):
+        k, s = np.uintp(min(level, found.size.shape[1] - 1)), levels[level]
+        end = found.size[t, k]
+        column, coef = found.column[t, 0 if nested else np.intp(k), :end], found.coef[t, k, :end]
+        if nested:
+            for i in range(size, end):
+                count += judge.is_true[np.uintp(column[np.uintp(i)])]
+            size = end
+        elif k == level:
+            size, count = find_support(column, coef, judge.weight, judge.residue, judge.chosen), 0
+            for i in range(size):
+                count += judge.is_true[judge.chosen[i]]
+        top = count if size <= s else _count_top(column, coef, judge, s)
+        kept = found.outcome[t, k] != _DIVERGED
+        _put(out.true_positives, row, level, count * kept)
+        _put(out.top_positives, row, level, top * kept)
+        _put(out.support_size, row, level, size * kept)
+        if s_hat < 0 and kept and top == judge.s_star:
+            s_hat = s
+            if not counts_wanted:
+                break
+    return s_hat
+
+
+@inlined
+def _count_top(column: Ints, coef: Floats, judge: _Judge, s: int) -> int:
     """The true columns among the s largest entries. One that ties for the last place is out."""
+    weight, is_true, entries = judge.weight, judge.is_true, judge.entries
     for k in range(len(column)):
         entries[k] = abs(coef[k]) * weight[column[k]]
     count = 0
