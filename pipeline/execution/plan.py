@@ -3,9 +3,11 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache, partial
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,10 +79,12 @@ class Plan:
         point = missing.request(0).point
         fresh = experiment.is_fresh(point)
         drawing = _ENTRY_SECONDS * experiment.matrix_entries(point) if fresh else 0.0
+        self._users = {*filter(experiment.runs_users_code, grid.solvers)}
+        self._needs = lru_cache(_LARGEST_GROUP)(partial(_needs, experiment))
         self._first_guess, apart = {}, {}  # by solver: seconds for a trial, and its lane's name
         for label in grid.box.solvers:
             solver = grid.solvers[label]
-            call = calls.get(solver.entry, BLOCK_SECONDS) * experiment.runs_users_code(label)
+            call = calls.get(solver.entry, BLOCK_SECONDS) * (label in self._users)
             self._first_guess[label] = 2 * call * grid.level_count
             slow = call > max(_SLOW_CALL, 5 * drawing)
             apart[label] = solver.entry if solver.call and slow else None
@@ -160,15 +164,17 @@ class Plan:
         return pieces
 
     def _block(self, pieces: list[_Piece]) -> Block:
-        experiment, requests = self._experiment, [piece.request for piece in pieces]
+        requests = [piece.request for piece in pieces]
         seconds = sum(REQUEST_SECONDS + self._seconds(p) * len(p.request.seeds) for p in pieces)
         if not (real := [piece.request for piece in pieces if piece.modelled]):
             return Block(requests, seconds, memory=0)
-        point = max((request.point for request in real), key=experiment.matrix_entries)
-        users_code = any(map(experiment.runs_users_code, {request.solver for request in real}))
-        fresh, shapes = experiment.is_fresh(point), experiment.grid.family.shapes_matrix
+        users_code = not self._users.isdisjoint(request.solver for request in real)
+        points = dict.fromkeys(tuple(request.point.items()) for request in real)
+        memory, matrix = max(
+            (self._needs(point, users_code) for point in points), key=itemgetter(0)
+        )
         trials = sum(len(request.seeds) for request in real)
-        interpreted = REQUEST_SECONDS * len(requests) + _TRIAL_SECONDS[fresh] * trials
+        interpreted = REQUEST_SECONDS * len(requests) + _TRIAL_SECONDS[matrix is None] * trials
         modelled = sum(REQUEST_SECONDS + p.modelled * len(p.request.seeds) for p in pieces)
         # Until a block has been timed, the estimate is double the cost model's.
         if self.seconds_left > _SHORT_RUN * (1 if self._speed else 2):
@@ -176,8 +182,8 @@ class Plan:
         return Block(
             requests,
             seconds,
-            memory=bytes_needed(experiment, point, users_code=users_code),
-            matrix=None if fresh else tuple(value for k, value in point.items() if shapes(k)),
+            memory=memory,
+            matrix=matrix,
             isolated=users_code,
             interpreted=min(interpreted / modelled, self._interpreted),
         )
@@ -232,6 +238,15 @@ class Plan:
         if piece.modelled and solver not in self._speed:
             return max(2 * piece.modelled, self._first_guess[solver])
         return max(1e-8, piece.modelled * self._speed.get(solver, 0.0))
+
+
+def _needs(
+    experiment: Experiment, items: tuple[tuple[str, Any], ...], users_code: bool
+) -> tuple[int, Hashable]:
+    """A block's `memory` and `matrix`, for the point with these items."""
+    point, shapes = dict(items), experiment.grid.family.shapes_matrix
+    fixed = None if experiment.is_fresh(point) else tuple(v for axis, v in items if shapes(axis))
+    return bytes_needed(experiment, point, users_code=users_code), fixed
 
 
 def _groups(grid: Grid, cells: NDArray[np.intp]) -> NDArray[np.intp]:
