@@ -11,6 +11,7 @@ from synthetic import sweep
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline import plot, summarize
+from sparsesweep.pipeline.analysis.plots.style import png
 
 
 def drawn(figure, format="png"):
@@ -40,6 +41,16 @@ def test_levels_go_across_solvers_in_the_legend_and_the_rest_in_panels():
     assert (band.min(), band.max()) == (low.min(), high.max())
     assert "standard error" in footnote(figure)
     assert dict(mpl.rcParams) == settings
+
+
+@pytest.mark.parametrize("panels", [5, 7])
+def test_measuring_some_panels_lays_all_out_as_measuring_each_would(panels):
+    ds = errors(solver=["omp"], sigma2=np.arange(panels) / 8, seed=range(5), s=[1, 2, 30])
+    ds = ds.assign(l2_error=1e-7 * ds.l2_error)  # the axis gets a power of ten
+    quick, full = (plot(ds, "l2_error", hue="solver") for _ in range(2))
+    for part in (p for ax in full.axes for p in (ax.xaxis, ax.yaxis, *ax.spines.values())):
+        part.set_in_layout(True)
+    assert png(quick, dpi=40) == png(full, dpi=40)
 
 
 @pytest.mark.parametrize(
