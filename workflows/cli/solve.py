@@ -1,5 +1,6 @@
 """``sparsesweep solve``: fit one solver to the user's A and y."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,6 +24,7 @@ from sparsesweep.workflows.output import Format, print_json, print_table
 
 if TYPE_CHECKING:
     from sparsesweep.pipeline.io.matrix import NamedMatrix
+    from sparsesweep.solvers.api import Solver
 
 _Result = dict[str, Any]
 _COLUMN_OPTIONS = ("include", "exclude")
@@ -78,14 +80,12 @@ def solve(
     The options from --variable to --decimal are for A_FILE, and those with --y- for Y_FILE.
     They are needed only where a file is ambiguous.
     """
-    from sparsesweep.solvers.api import find_solver
+    import scipy  # noqa: F401  (with NumPy: two threads must not both begin to import a package)
 
-    method = find_solver(solver)
+    from sparsesweep.solvers import solver_modules
+
     options = _parsed(option or [])
     by_name = {key: options.pop(key) for key in _COLUMN_OPTIONS if key in options}
-    method.checked(options)  # before a large file is read
-    if level is None and method.needs_level:
-        raise InputError(f"{method.name} needs -s: the most columns to use, or max")
     if level is not None and level != "max" and not level.isdecimal():
         raise InputError(f"s is {level!r}; it must be a whole number from 0 up, or max")
     if y_file and target:
@@ -97,7 +97,13 @@ def solve(
     of_y = dict(zip(keys, (y_variable, y_header, y_index, y_skip, y_decimal), strict=True))
     for key in (key for key in keys if of_y[key] is not None and not y_file):
         raise InputError(f"--y-{key} is for Y_FILE, and there is none")
-    A = load(a_file, drop=drop, sparse=sparse, **of_a)
+    with ThreadPoolExecutor(1) as pool:
+        # Numba is imported while A is read, unless a mistake may be waiting to be reported.
+        finding = pool.submit(_checked_solver, solver, options, level)
+        if options or level is None or solver.lower() not in solver_modules():
+            finding.result()
+        A = load(a_file, drop=drop, sparse=sparse, **of_a)
+    method = finding.result()
     A, y = (A, load(y_file, A, **of_y)) if y_file else _split(A, target or [])
     options |= {key: _column_numbers(given, A) for key, given in by_name.items()}
     n, d = A.values.shape
@@ -114,6 +120,16 @@ def solve(
     else:
         _print_rows(results, format)
     _report(results, method.name)
+
+
+def _checked_solver(name: str, options: dict[str, Any], level: str | None) -> "Solver[Any]":
+    from sparsesweep.solvers.api import find_solver
+
+    method = find_solver(name)
+    method.checked(options)
+    if level is None and method.needs_level:
+        raise InputError(f"{method.name} needs -s: the most columns to use, or max")
+    return method
 
 
 def _parsed(pairs: list[str]) -> dict[str, Any]:

@@ -161,7 +161,10 @@ def _read_with_arrow(text: bytes, separator: str, mark: str, layout: Layout) -> 
         csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
         csv.ConvertOptions(null_values=[], decimal_point=mark, **wanted),
     )
-    values = np.concatenate([np.asarray(b.to_tensor()) for b in table.select(numbers).to_batches()])
+    values, row = np.empty((len(table), len(numbers))), 0
+    for batch in table.select(numbers).to_batches():  # one at a time, so that memory is reused
+        values[row : row + len(batch)] = batch.to_tensor()
+        row += len(batch)
     if not np.isfinite(values).all():
         raise ValueError("a cell is not finite")
     return _named(values, table["0"].to_pylist() if layout.index else [], layout, ())
