@@ -135,7 +135,8 @@ def png(figure: Figure, dpi: float = DPI) -> bytes:
     file, before = BytesIO(), (figure.dpi, figure.canvas)
     try:
         figure.set_dpi(dpi)
-        FigureCanvasAgg(figure).print_png(file, pil_kwargs={"compress_level": 3})
+        canvas: Any = FigureCanvasAgg(figure)
+        canvas.print_png(file, pil_kwargs={"compress_level": 3})
     finally:
         figure.set_dpi(before[0])
         figure.set_canvas(before[1])
