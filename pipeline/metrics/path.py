@@ -80,7 +80,7 @@ class Errors(NamedTuple):
 SCORED = frozenset([*Hits._fields, *Errors._fields, "validation_error", "iterations", "outcome"])
 _NO_HITS = Hits._make([*np.empty((3, 0, 0), np.int32), np.empty(0, np.int32)])
 _NO_ERRORS, _NO_BAND = Errors._make(np.empty((5, 0, 0))), np.empty(0)
-_EVERY = np.empty((0, 0), np.bool_)
+_EVERY: Bools = np.empty((0, 0), np.bool_)
 
 
 class PathScorer:

@@ -39,7 +39,7 @@ TIE = 1 + 1e-12
 
 class _State(NamedTuple):
     support: Ints  #: (m, width) in order of selection
-    count: Ints  #: (m,) how much of that is filled
+    filled: Ints  #: (m,) how much of that is in use
     coef: Numbers  #: (m, snapshots, width)
     descent: Floats  #: (m, snapshots, parts, d), with real and imaginary parts apart
     sizes: Floats  #: (m, d) the squared norm of each column's descent
@@ -75,7 +75,7 @@ class GrowingFit:
         updated = problem.loss is SQUARED and not problem.structure.nonnegative
         self._state = _State(
             support=np.zeros((m, width), np.int64),
-            count=self.count,
+            filled=self.count,
             coef=np.zeros((m, snapshots, width), y.dtype),
             descent=_apart(descent),
             sizes=self._free.sizes(descent),
@@ -248,14 +248,14 @@ def _add_best(
 ) -> None:
     block = len(state.norms) // len(state.floor)
     for t in which:
-        while state.updated[t] and state.count[t] + block <= min(size, inverse.shape[1]):
+        while state.updated[t] and state.filled[t] + block <= min(size, inverse.shape[1]):
             group = -1 if _any_stale(state, t) else _best(state, t)
             if group < 0:
                 break
             state.allowed[t, group] = 0.0
             for j in range(group * block, (group + 1) * block):
-                k = state.count[t]
-                state.support[t, k], state.count[t] = j, k + 1
+                k = state.filled[t]
+                state.support[t, k], state.filled[t] = j, k + 1
                 if not gram.is_whole:
                     _form_row(gram, columns, j, gram.rows[gram.place[t, k]])
                 if state.updated[t]:
