@@ -11,8 +11,7 @@ from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store, total
 from sparsesweep.solvers.linalg.vectors import clear, scale
-from sparsesweep.solvers.problem import NEVER, Batch, Recovery
-from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.problem import Matrix
 from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.iterate import accept, propose, threshold
 from sparsesweep.solvers.thresholding.options import (
@@ -27,11 +26,12 @@ from sparsesweep.solvers.thresholding.options import (
 from sparsesweep.solvers.thresholding.points import Point, follow, origin, spread, stepped
 from sparsesweep.solvers.thresholding.runs import (
     RUNNING,
+    Kernel,
     Runs,
     finish,
     has_more,
+    kernel_for,
     outcome_after,
-    solve,
     start,
 )
 
@@ -80,23 +80,10 @@ def accelerated_iht(
     return follow(points, problem, levels, tol, max_iter, history)
 
 
-@accelerated_iht.fast_path
-def _dense(
-    batch: Batch,
-    levels: Ints,
-    *,
-    step: Step,
-    restart: bool,
-    tol: float,
-    max_iter: int,
-    history: bool,
-    normalize: bool,
-    until: Recovery = NEVER,
-) -> Path:
-    batch = batch.scaled(normalize)
-    first, space = first_step(step, batch.matrix), aligned(2, padded(len(batch.matrix.scale)))
-    kernel = partial(_accelerated_iht, first, step == "adaptive", restart, space)
-    return solve(kernel, batch, levels, until, tol, max_iter, history)
+@kernel_for(accelerated_iht)
+def _dense(matrix: Matrix, s: int, *, step: Step, restart: bool) -> Kernel:
+    first, space = first_step(step, matrix), aligned(2, padded(len(matrix.scale)))
+    return partial(_accelerated_iht, first, step == "adaptive", restart, space)
 
 
 @jit.compact_step

@@ -70,9 +70,19 @@ class Certificate(NamedTuple):
 
 @inlined
 def descend(
-    gram: Gram, run: Run, it: Iterate, space: Subproblem, step: float, adaptive: bool, limit: int
+    gram: Gram,
+    run: Run,
+    it: Iterate,
+    space: Subproblem,
+    step: float,
+    adaptive: bool,
+    limit: int,
+    again: bool,
 ) -> int:
-    """Set `proposal` to x after up to `limit` certified iterations, and return their number."""
+    """Set `proposal` to x after up to `limit` certified iterations, and return their number.
+
+    If it is called `again` on one support, `space` still has that Gram matrix.
+    """
     if list_non_zeros(it.x, gram.places, gram.values) < run.s:
         return 0
     index, w = gram.places[: run.s], run.s + -run.s % WIDTH
@@ -97,7 +107,8 @@ def descend(
         _gather(gram.groups.in_first, index, sub.spare)
         count = _in_closed_form(gram.groups, sub, run.s, certificate, step, limit)
     else:
-        _restrict(gram.columns, index, sub.rows, sub.spare)
+        if not again:
+            _restrict(gram.columns, index, sub.rows, sub.spare)
         count = _one_by_one(sub, run.s, certificate, step, limit)
     scale(1.0, it.x, it.proposal)
     for k in range(run.s):

@@ -1,6 +1,6 @@
 """Hard thresholding pursuit (Foucart, 2011) and its partial form (Jain et al., 2011)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
@@ -14,8 +14,7 @@ from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, load, splat, store
 from sparsesweep.solvers.linalg.least_squares import Factor
 from sparsesweep.solvers.linalg.vectors import axpy, dot
-from sparsesweep.solvers.problem import NEVER, Batch, Recovery
-from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.problem import Matrix
 from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate, accept, exchanged, propose, threshold
@@ -39,11 +38,12 @@ from sparsesweep.solvers.thresholding.points import (
 from sparsesweep.solvers.thresholding.refit import final_outcome, improves, refit
 from sparsesweep.solvers.thresholding.runs import (
     RUNNING,
+    Kernel,
     Runs,
     finish,
     has_more,
+    kernel_for,
     outcome_after,
-    solve,
     start,
 )
 from sparsesweep.solvers.thresholding.sparsity import if_non_zero
@@ -121,44 +121,14 @@ def _points(
         yield (at := new)
 
 
-@htp.fast_path
-def _dense_htp(
-    batch: Batch,
-    levels: Ints,
-    *,
-    step: Step,
-    tol: float,
-    max_iter: int,
-    history: bool,
-    normalize: bool,
-    until: Recovery = NEVER,
-) -> Path:
-    batch = batch.scaled(normalize)
-    kernel = _kernel(batch, levels, step, swaps=len(batch.matrix.scale))
-    return solve(kernel, batch, levels, until, tol, max_iter, history, passes=20, refits=True)
+@kernel_for(htp, passes=20, refits=True)
+def _dense_htp(matrix: Matrix, s: int, *, step: Step) -> Kernel:
+    return _dense_pht(matrix, s, step=step, swaps=s)
 
 
-@pht.fast_path
-def _dense_pht(
-    batch: Batch,
-    levels: Ints,
-    *,
-    swaps: int,
-    step: Step,
-    tol: float,
-    max_iter: int,
-    history: bool,
-    normalize: bool,
-    until: Recovery = NEVER,
-) -> Path:
-    batch = batch.scaled(normalize)
-    kernel = _kernel(batch, levels, step, swaps)
-    return solve(kernel, batch, levels, until, tol, max_iter, history, refits=True)
-
-
-def _kernel(batch: Batch, levels: Ints, step: Step, swaps: int) -> Callable[[Runs], None]:
-    width = min(int(levels.max(initial=0)), len(batch.matrix.A))
-    first = first_step(step, batch.matrix)
+@kernel_for(pht, refits=True)
+def _dense_pht(matrix: Matrix, s: int, *, step: Step, swaps: int) -> Kernel:
+    width, first = min(s, len(matrix.A)), first_step(step, matrix)
     return partial(_htp, first, step == "adaptive", min(swaps, width), Factor.blank(width))
 
 

@@ -11,8 +11,7 @@ from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.vectors import axpy
 from sparsesweep.solvers.losses import SQUARED
-from sparsesweep.solvers.problem import NEVER, Batch, Recovery
-from sparsesweep.solvers.results import Path
+from sparsesweep.solvers.problem import Matrix
 from sparsesweep.solvers.structure import squares
 from sparsesweep.solvers.thresholding.fixed_support import WIDEST, Subproblem, descend
 from sparsesweep.solvers.thresholding.iterate import accept, exchanged, propose, threshold
@@ -33,11 +32,12 @@ from sparsesweep.solvers.thresholding.points import (
 )
 from sparsesweep.solvers.thresholding.runs import (
     RUNNING,
+    Kernel,
     Runs,
     finish,
     has_more,
+    kernel_for,
     outcome_after,
-    solve,
     start,
 )
 
@@ -98,22 +98,9 @@ def _too_long(one: Problem, at: Point, new: Point, step: float) -> bool:
     return not (gentle and one.value(new.z) <= (value := one.value(at.z)) + ROUNDING * abs(value))
 
 
-@iht.fast_path
-def _dense(
-    batch: Batch,
-    levels: Ints,
-    *,
-    step: Step,
-    tol: float,
-    max_iter: int,
-    history: bool,
-    normalize: bool,
-    until: Recovery = NEVER,
-) -> Path:
-    batch = batch.scaled(normalize)
-    space = Subproblem.blank(int(levels.max(initial=0)))
-    kernel = partial(_iht, first_step(step, batch.matrix), step == "adaptive", space)
-    return solve(kernel, batch, levels, until, tol, max_iter, history)
+@kernel_for(iht)
+def _dense(matrix: Matrix, s: int, *, step: Step) -> Kernel:
+    return partial(_iht, first_step(step, matrix), step == "adaptive", Subproblem.blank(s))
 
 
 @jit.compact_step
@@ -128,7 +115,8 @@ def _iht(first: float, adaptive: bool, space: Subproblem, runs: Runs) -> None:
         held, wait = 0, patience
         while outcome == RUNNING and iteration < run.max_iter:
             if held >= wait:
-                taken = descend(gram, run, it, space, step, adaptive, run.max_iter - iteration - 1)
+                limit = run.max_iter - iteration - 1
+                taken = descend(gram, run, it, space, step, adaptive, limit, wait > patience)
                 if taken:
                     propose(gram, it)
                     accept(it)

@@ -1,21 +1,68 @@
 """What the pursuits share: least squares on the chosen columns."""
 
+from functools import partial
+
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import WIDTH, load, store
 from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.linalg.vectors import dot, scale
+from sparsesweep.solvers.problem import Matrix
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.solvers.thresholding.gram import Gram
-from sparsesweep.solvers.thresholding.iterate import Iterate, threshold
+from sparsesweep.solvers.thresholding.iterate import Iterate, accept, propose, threshold
 from sparsesweep.solvers.thresholding.options import ROUNDING
-from sparsesweep.solvers.thresholding.runs import CONVERGED, Run, loss
+from sparsesweep.solvers.thresholding.runs import (
+    CONVERGED,
+    RUNNING,
+    Kernel,
+    Run,
+    Runs,
+    finish,
+    has_more,
+    loss,
+    outcome_after,
+    start,
+)
 from sparsesweep.solvers.thresholding.sparsity import if_non_zero, list_non_zeros
 
 _EXHAUSTED = Outcome.EXHAUSTED.value
 
 
+def widen_and_prune(matrix: Matrix, s: int, *, added: int, fits_again: bool) -> Kernel:
+    """The kernel that adds `added`·s columns to the support, fits them all, and keeps s.
+
+    That is CoSaMP. Subspace pursuit `fits_again` on those s, and moves only to a lower loss.
+    """
+    factor = Factor.blank(min((1 + added) * s, *matrix.A.shape))
+    return partial(_widen_and_prune, added, fits_again, factor)
+
+
+@jit.compact_step
+def _widen_and_prune(added: int, fits_again: bool, factor: Factor, runs: Runs) -> None:
+    gram, it = runs.gram, runs.iterate
+    while has_more(runs):
+        run = start(runs)
+        iteration, outcome, dependent = 0, RUNNING, False
+        while outcome == RUNNING and iteration < run.max_iter:
+            _widen(gram, run, it, added * run.s)
+            rank, dependent = refit(gram, run, it, factor)
+            if rank > run.s or not fits_again:
+                scale(1.0, it.proposal, it.target)
+                threshold(gram, it, run.s)
+                if fits_again:
+                    _, dependent = refit(gram, run, it, factor)
+            length, curvature = propose(gram, it)
+            if not fits_again or improves(it, curvature):
+                accept(it)
+            else:
+                length = 0.0
+            iteration += 1
+            outcome = outcome_after(gram, run, it, iteration, length)
+        finish(runs, iteration, final_outcome(gram, run, it, outcome, dependent))
+
+
 @jit.inlined
-def widen(gram: Gram, run: Run, it: Iterate, count: int) -> None:
+def _widen(gram: Gram, run: Run, it: Iterate, count: int) -> None:
     """Give `proposal` the support of x, and the `count` columns of largest gradient.
 
     On a wide matrix it adds no more than bring the support to n columns.

@@ -10,13 +10,15 @@ A solver's kernel has this form::
 One loop that called each solver back would make Numba optimise all of its code a second time.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsesweep.common.arrays import Floats, Ints, read_only
+from sparsesweep.solvers.api import Solver
 from sparsesweep.solvers.linalg.columns import mix
 from sparsesweep.solvers.linalg.jit import inlined
 from sparsesweep.solvers.linalg.vectors import clear, dot, scale
@@ -63,22 +65,55 @@ class Runs(NamedTuple):
     position: Ints  #: of the run in hand, counting every level of every problem
 
 
-def solve(
-    kernel: Callable[[Runs], None],
+Kernel = Callable[[Runs], None]
+#: ``f(matrix, s, *, options)`` gives the kernel for levels up to s, with the solver's own options.
+Prepare = Callable[..., Kernel]
+
+
+def kernel_for(
+    solver: Solver[Any], *, passes: int = 100, refits: bool = False
+) -> Callable[[Prepare], Prepare]:
+    """Decorate what prepares the kernel that is `solver`'s fast path.
+
+    It takes about `passes` products with A. Only one that `refits` by least squares is given y,
+    which may have to be copied.
+    """
+
+    def register(prepare: Prepare) -> Prepare:
+        def solve(
+            batch: Batch,
+            levels: Ints,
+            *,
+            tol: float,
+            max_iter: int,
+            history: bool,
+            normalize: bool,
+            until: Recovery = NEVER,
+            **options: Any,
+        ) -> Path:
+            batch = batch.scaled(normalize)
+            kernel = prepare(batch.matrix, int(levels.max(initial=0)), **options)
+            return _solve(kernel, batch, levels, until, tol, max_iter, history, passes, refits)
+
+        shared, own = ([*inspect.signature(f).parameters.values()] for f in (solve, prepare))
+        solve.__signature__ = inspect.Signature(shared[:-1] + own[2:])  # type: ignore[attr-defined]
+        solver.fast_path(solve)
+        return prepare
+
+    return register
+
+
+def _solve(
+    kernel: Kernel,
     batch: Batch,
     levels: Ints,
     until: Recovery,
     tol: float,
     max_iter: int,
     history: bool,
-    *,
-    passes: int = 100,
-    refits: bool = False,
+    passes: int,
+    refits: bool,
 ) -> Path:
-    """Run `kernel`, which takes about `passes` products with A, on each problem at each level.
-
-    Only a kernel that `refits` by least squares is given y, which may have to be copied.
-    """
     matrix, residue = batch.matrix, ROUNDING_RESIDUE if refits else RESIDUE
     gram = Gram.of(matrix, batch.problems * len(levels) * min(passes, max_iter))
     path = Path.blank(batch, levels, int(levels.max(initial=0)), residue=residue)

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from sparsesweep.common.arrays import Floats, Ints
 from sparsesweep.solvers.linalg import jit
 from sparsesweep.solvers.linalg.lanes import (
     WIDTH,
     absolute,
+    bits_at_least,
     largest,
     load,
     maximum,
@@ -23,6 +25,7 @@ from sparsesweep.solvers.structure import TIE
 
 #: So few entries too many are dropped one by one.
 _FEW = 4
+_EVERY_LANE = 2**WIDTH - 1
 
 
 @jit.inlined
@@ -34,14 +37,17 @@ def if_non_zero(test: Any, yes: Any, no: Any) -> Any:
 @jit.part
 def list_non_zeros(vector: Floats, index: Ints, values: Floats) -> int:
     """Put the places of the non-zeros in `index`, and them in `values`; return their number."""
-    count = 0
-    for start in range(0, len(vector), WIDTH):
-        if total(absolute(load(vector, start))) != 0:
-            for lane in range(WIDTH):
-                j, k = np.uint64(start + lane), np.uint64(count)
-                index[k], values[k] = j, vector[j]
-                count += vector[j] != 0
-    return count
+    count = np.uintp(0)
+    for top in range(0, len(vector), 64):
+        bits = 0
+        for at in range(top, min(top + 64, len(vector)), WIDTH):
+            zeros = bits_at_least(splat(0.0), absolute(load(vector, at)))
+            bits |= (zeros ^ _EVERY_LANE) << (at - top)
+        while bits:
+            j, bits = top + trailing_zeros(bits), bits & (bits - 1)
+            index[count], values[count] = j, vector[np.uintp(j)]
+            count += np.uintp(1)
+    return int(np.intp(count))
 
 
 @jit.part
