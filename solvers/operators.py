@@ -20,6 +20,9 @@ T = TypeVar("T")
 ADJOINT_ERROR, SINGLE_ADJOINT_ERROR = 1e-7, 1e-3
 #: A bare operator's common column norm is found from this many products.
 PROBES = 4
+#: A product with the Gram matrix of s columns beats two transforms while s² ≤ this·d. It is formed
+#: for so many columns at most, which take 32 MB.
+QUICK_GRAM, GRAM_COLUMNS = 24, 2048
 
 
 class Transform(LinearOperator):  # type: ignore[misc]
@@ -115,7 +118,8 @@ class PartialDCT(Transform):
 
     def inner_products(self, i: Ints, j: Ints) -> Numbers:
         # 2·cos a·cos b = cos(a − b) + cos(a + b)
-        products: Floats = self._sums[np.abs(i - j)] + self._sums[i + j + 1]
+        products: Floats = self._sums.take(np.abs(i - j))
+        products += self._sums[1:].take(i + j)
         return products
 
     @cached_property
@@ -389,6 +393,20 @@ class Operator:
         image = self.given.normal_times(x)
         image *= self.scale
         return image
+
+    def has_quick_gram(self, count: int) -> bool:
+        """Whether `normal_on` so many columns costs only a few products with A."""
+        few = count <= min(GRAM_COLUMNS, math.sqrt(QUICK_GRAM * self.shape[1]))
+        return few and isinstance(self.given, Transform)
+
+    def normal_on(self, support: Ints, dtype: Any) -> Callable[[Numbers], Numbers]:
+        """What multiplies rows of this type by the Gram matrix of a transform's `support`."""
+        upper, scale = np.empty((len(support), len(support)), dtype, order="F"), self.scale[support]
+        for top in range(0, len(support), 32):  # in panels that stay in the cache
+            i, j = support[: top + 32], support[top : top + 32, None]
+            upper.T[top : top + 32, : len(i)] = self.given.inner_products(i, j)
+        product = scipy.linalg.blas.zhemv if _is_complex(upper) else scipy.linalg.blas.dsymv
+        return lambda rows: scale * np.array([product(1.0, upper, row) for row in rows * scale])
 
     def derived(self, function: Callable[["Operator"], T]) -> T:
         """``function(self)``, computed once for all the pieces of a batch."""

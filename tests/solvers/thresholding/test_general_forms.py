@@ -1,5 +1,7 @@
 """The general forms equal the kernels, and go on to complex numbers, groups and other losses."""
 
+from itertools import product
+
 import numpy as np
 import plain_thresholding as plain
 import pytest
@@ -9,7 +11,7 @@ from scipy.sparse import csc_array
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-from sparsesweep.solvers import Loss, PartialDCT, PartialFourier, iht
+from sparsesweep.solvers import Loss, PartialDCT, PartialFourier, iht, niht
 from sparsesweep.solvers.api import find_solver
 
 SMOOTH = "iht", "htp", "pht"
@@ -102,6 +104,31 @@ def test_a_transform_gives_what_its_matrix_does(name, transform):
     rng, solver = np.random.default_rng(3), find_solver(name)
     A, y = transform(90, rng.choice(90, 40, replace=False)), rng.standard_normal(80).view(complex)
     assert_same(solver(A, y, 8, max_iter=20), solver(A.toarray(), y, 8, max_iter=20))
+
+
+@pytest.mark.parametrize("transform", [PartialDCT, PartialFourier])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"block": 2}, {"joint": True}, {"normalize": False}, {"nonnegative": True}],
+    ids=str,
+)
+def test_niht_spares_the_transforms_while_its_support_holds(transform, options, monkeypatch):
+    """With `history` it spares none. Noise and spare places bring supports that barely hold."""
+    rng, calls, spared = np.random.default_rng(0), [], 0
+    transform = PartialDCT if "nonnegative" in options else transform
+    A = transform(200, rng.choice(200, 70, replace=False))
+    adjoint = A.adjoint_times
+    monkeypatch.setattr(A, "adjoint_times", lambda r: calls.append(1) or adjoint(r))
+    for noise, s in product([0, 0.3, 1, 3], [0, 6, 8, 9, 10, 14]):
+        x = np.zeros((200, 2))
+        x[np.repeat(rng.permutation(100) < 4, 2)] = rng.uniform(0.1, 2, (8, 2))
+        y = A @ x + noise * rng.standard_normal((70, 2))
+        y = y if "joint" in options else y[:, 0]
+        expected = niht(A, y, s, history=True, max_iter=25, **options)
+        calls.clear()
+        assert_same(niht(A, y, s, max_iter=25, **options), expected)
+        spared += expected.iterations - len(calls)
+    assert spared > 0
 
 
 @pytest.mark.parametrize("name", ["iht", "accelerated_iht", "niht"])
