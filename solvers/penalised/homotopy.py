@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from sparsesweep.common.arrays import EPS, WIDTH, Floats, Ints, aligned, padded
 from sparsesweep.solvers.linalg.columns import (
@@ -17,11 +18,10 @@ from sparsesweep.solvers.linalg.columns import (
     form_rows,
     gram_row,
     mix,
-    row_count,
 )
-from sparsesweep.solvers.linalg.jit import inlined, part, step
+from sparsesweep.solvers.linalg.jit import compact_step, inlined, part
 from sparsesweep.solvers.linalg.lanes import (
-    absolute,
+    bits_at_least,
     fma,
     largest,
     load,
@@ -61,6 +61,8 @@ DEPENDENT = 1e-11
 #: of the next few breakpoints for little more than the price of one.
 LARGE = 12_000
 AHEAD = GROUP
+#: With no Gram matrix, a pass over A gives a lane's worth of its rows, and so many rows are kept.
+KEPT = 4 * WIDTH
 #: A residual under this share of ‖y‖ + ‖x‖₁ is an exact fit.
 EXACT_FIT = 1e-10
 
@@ -109,6 +111,16 @@ class Segment(NamedTuple):
     breaks: Floats  #: the λ at which each value reaches its limit; 0 if it never does
 
 
+class KeptRows(NamedTuple):
+    """Rows of a Gram matrix that is not formed, for columns that are likely to enter soon."""
+
+    column: Ints  #: (KEPT,) or -1
+    rows: Floats
+    oldest: Ints  #: (1,) the first of the rows to be replaced next
+    vectors: Floats  #: (WIDTH, n) scratch
+    lanes: Floats  #: (n + 4, WIDTH) scratch
+
+
 class Tableau(NamedTuple):
     """An orthonormal basis q₁..qₖ of the active columns, and the rest of a path's work space.
 
@@ -122,8 +134,8 @@ class Tableau(NamedTuple):
     pivot_row: Floats  #: how each value changes with the column that is entering or leaving
     ahead: Ints  #: (AHEAD,) columns whose pivot rows are kept up to date, or -1
     ahead_rows: Floats
-    ahead_gram: Floats  #: the Gram rows of those that are active
-    ahead_weights: Floats  #: (AHEAD, rows or n) scratch
+    ahead_weights: Floats  #: (AHEAD, rows) scratch
+    kept: KeptRows
     weights: Floats  #: (rows,) scratch
     spare: Floats  #: (d,) scratch
     residual: Floats  #: (n,) scratch
@@ -133,15 +145,25 @@ class Tableau(NamedTuple):
 
 
 def _blank_tableau(room: int, n: int, d: int) -> Tableau:
-    pivot_row, spare, *segment = zero_rows(7, d)[:, : padded(d)]
+    vectors = zero_rows(7 + AHEAD, d)
+    pivot_row, spare, *segment = vectors[:7, : padded(d)]
+    rows = aligned(KEPT + room, vectors.shape[1])  # left untouched, since most paths need few
+    scratch = aligned(2 * n + 4, WIDTH)
+    kept = KeptRows(
+        np.empty(KEPT, np.int64),
+        rows[:KEPT],
+        np.zeros(1, np.int64),
+        scratch[:n].reshape(WIDTH, n),
+        scratch[n:],
+    )
     return Tableau(
-        rows=aligned(room, padded(d) | WIDTH),  # left untouched, since most paths need few
+        rows=rows[KEPT:],
         active=np.zeros(room, np.int64),
         pivot_row=pivot_row,
         ahead=np.zeros(AHEAD, np.int64),
-        ahead_rows=zero_rows(AHEAD, d),
-        ahead_gram=zero_rows(AHEAD, d),
-        ahead_weights=zero_rows(AHEAD, max(room, n + WIDTH)),
+        ahead_rows=vectors[7:],
+        ahead_weights=np.empty((AHEAD, room)),
+        kept=kept,
         weights=np.zeros(room),
         spare=spare,
         residual=np.empty(n),
@@ -151,7 +173,7 @@ def _blank_tableau(room: int, n: int, d: int) -> Tableau:
     )
 
 
-@step
+@compact_step
 def _follow(
     variant: Variant, problems: Problems, output: Output, tableau: Tableau, first: int
 ) -> int:
@@ -160,8 +182,11 @@ def _follow(
         for values in (segment.base, segment.slope, segment.sign):
             clear(values)
         copy(problems.corr[t], segment.base)
-        copy(problems.weight, segment.bound)
-        tableau.ahead[:] = -1
+        scale(1.0, problems.weight, segment.bound)
+        tableau.kept.oldest[0] = 0
+        for columns in (tableau.ahead, tableau.kept.column):
+            for slot in range(len(columns)):
+                columns[slot] = -1
         lam = max(2 * first_penalty(problems, t), output.stop[t])
         noise = zero = ZERO * np.sqrt(problems.energy[t])
         k = level = steps = int(np.intp(0))  # a literal would compile each callee twice
@@ -210,7 +235,7 @@ def _follow(
             if entering:
                 _enter(tableau, k, j)
             else:
-                _leave(tableau, k, j)
+                _leave(problems, tableau, k, j)
             k, steps, refined = k + (1 if entering else -1), steps + 1, False
         close_rest(output, t, level, point, steps)
         _record_refit(variant, t, level, len(levels), tableau.refit[: point.size])
@@ -299,10 +324,9 @@ def _next_break(
     if not first > 0:
         return -1, 0.0
     j, tied = 0, first * (1 - TIE)
-    while largest(load(segment.breaks, j)) < tied:
+    while not bits_at_least(load(segment.breaks, j), splat(tied)):
         j += WIDTH
-    while not segment.breaks[j] >= tied:
-        j += 1
+    j += trailing_zeros(bits_at_least(load(segment.breaks, j), splat(tied)))
     return j, first if first < lam * (1 - TIE) else lam
 
 
@@ -334,63 +358,101 @@ def _point_at(tableau: Tableau, k: int, lam: float, zero: float) -> Point:
 def _find_pivot_row(problems: Problems, tableau: Tableau, k: int, j: int, look_ahead: bool) -> None:
     """Set `pivot_row` to row j of the Gram matrix as swept on the active columns.
 
-    For an inactive column, that is the tableau's row for its part orthogonal to the basis. An
-    active column's plain Gram row is left in `spare`, for `_leave`.
+    For an inactive column, that is the tableau's row for its part orthogonal to the basis.
     """
     out, rows, ahead = tableau.pivot_row, tableau.rows, tableau.ahead
     entries = k * len(out) + (0 if len(problems.columns.gram) else problems.columns.data.size)
     if look_ahead and entries > LARGE:
-        slot = 0
-        while slot < AHEAD and ahead[slot] != j:
-            slot += 1
+        slot = _place(ahead, j)
         if slot == AHEAD:
             _look_ahead(problems, tableau, k, j)
         scale(1.0, tableau.ahead_rows[slot % AHEAD], out)
-        if tableau.segment.sign[j]:
-            scale(1.0, tableau.ahead_gram[slot % AHEAD], tableau.spare)
         return
-    gram_row(problems.columns, j, problems.vector, out)
-    _unswept(tableau, k, j, out, tableau.spare)
+    _unswept(problems, tableau, k, j, out)
     for i in range(k):
         tableau.weights[i] = rows[i, j]
     add_rows(-1.0, tableau.weights[:k], rows, None, out)
 
 
-@inlined
-def _unswept(tableau: Tableau, k: int, j: int, row: Floats, saved: Floats) -> None:
-    """Keep of j's Gram `row` the entries between inactive columns. An active j's row is `saved`."""
+@part
+def _unswept(problems: Problems, tableau: Tableau, k: int, j: int, out: Floats) -> None:
+    """Set `out` to the entries of j's Gram row that are between inactive columns."""
+    columns = problems.columns
+    slot = KEPT if len(columns.gram) else _place(tableau.kept.column, j)
     if tableau.segment.sign[j]:
-        scale(1.0, row, saved[: len(row)])
-        clear(row)
+        clear(out)
+        return
+    if slot < KEPT:
+        scale(1.0, tableau.kept.rows[slot], out)
+    elif len(columns.gram) and not len(columns.missing):
+        scale(1.0, columns.gram[j], out)  # by lanes, as a compact kernel's copy is not
     else:
-        for i in range(k):
-            row[np.uintp(tableau.active[i])] = 0.0
+        gram_row(columns, j, problems.vector, out)
+    for i in range(k):
+        out[np.uintp(tableau.active[i])] = 0.0
 
 
 @part
 def _look_ahead(problems: Problems, tableau: Tableau, k: int, first: int) -> None:
     """Find, in one pass, the pivot rows of column `first` and of those whose breaks come next."""
     rows, out, weights = tableau.rows, tableau.ahead_rows, tableau.ahead_weights
-    ahead, breaks = tableau.ahead, tableau.segment.breaks
-    ahead[:], breaks[first] = first, 0.0
-    for at in range(0, len(breaks), WIDTH):
-        if largest(load(breaks, at)) > breaks[ahead[-1]]:
-            for j in range(at, at + WIDTH):  # an insertion sort
-                slot = AHEAD - 1
-                while slot and breaks[j] > breaks[ahead[slot]]:
-                    ahead[min(slot + 1, AHEAD - 1)], ahead[slot] = ahead[slot], j
-                    slot -= 1
-    if len(problems.columns.gram) or len(problems.vector) < WIDTH:
-        form_rows(problems.columns, ahead)
-        for slot in range(AHEAD):
-            gram_row(problems.columns, ahead[slot], problems.vector, out[slot])
+    ahead, breaks, columns = tableau.ahead, tableau.segment.breaks, problems.columns
+    if len(columns.gram):
+        _next_columns(breaks, first, ahead)
+        form_rows(columns, ahead)
     else:
-        _four_gram_rows(problems.columns, ahead, weights, out)
+        _next_of_kept(columns, tableau, k, first)
     for slot in range(AHEAD):
-        _unswept(tableau, k, ahead[slot], out[slot, : len(breaks)], tableau.ahead_gram[slot])
+        _unswept(problems, tableau, k, ahead[slot], out[slot, : len(breaks)])
         for i in range(k):
             weights[slot, i] = -rows[i, ahead[slot]]
     _add_rows_to_four(weights, rows[:k], len(tableau.pivot_row), out)
+
+
+@part
+def _next_columns(breaks: Floats, first: int, out: Ints) -> None:
+    """Fill `out` with `first`, then the columns of the highest breaks, or else `first` again."""
+    last, breaks[first] = len(out) - 1, 0.0
+    for slot in range(len(out)):
+        out[slot] = first
+    for at in range(0, len(breaks), WIDTH):
+        if bits_at_least(load(breaks, at), splat(max(breaks[out[last]], 5e-324))):
+            for j in range(at, at + WIDTH):  # an insertion sort
+                slot = last
+                while slot and breaks[j] > breaks[out[slot]]:
+                    out[min(slot + 1, last)], out[slot] = out[slot], j
+                    slot -= 1
+
+
+@inlined
+def _next_of_kept(columns: Columns, tableau: Tableau, k: int, first: int) -> None:
+    """Look ahead to columns that need no new Gram row. A is read only if `first` does."""
+    kept, breaks, ready = tableau.kept, tableau.segment.breaks, tableau.spare
+    clear(ready)
+    for group in (kept.column, tableau.active[:k]):
+        for j in group:
+            if j >= 0:
+                ready[j], breaks[j] = max(breaks[j], ready[j]), 0.0
+    if not tableau.segment.sign[first] and _place(kept.column, first) == KEPT:
+        top = kept.oldest[0]
+        new, kept.oldest[0] = kept.column[top : top + WIDTH], (top + WIDTH) % KEPT
+        for j in new:
+            if j >= 0 and not tableau.segment.sign[j]:
+                ready[j] = 0.0
+        _next_columns(breaks, first, new)
+        _gram_rows(columns, new, kept, kept.rows[top:])
+        for j in new:
+            ready[j] = breaks[j]
+    _next_columns(ready, first, tableau.ahead)
+
+
+@inlined
+def _place(columns: Ints, j: int) -> int:
+    """Where j first is in `columns`, or their number if it is not."""
+    slot = 0
+    while slot < len(columns) and columns[slot] != j:
+        slot += 1
+    return slot
 
 
 @part
@@ -415,33 +477,39 @@ def _add_rows_to_four(weights: Floats, rows: Floats, length: int, out: Floats) -
 
 
 @inlined
-def _four_gram_rows(columns: Columns, index: Ints, scratch: Floats, out: Floats) -> None:
-    """Four rows of the Gram matrix from one pass over A. BLAS would first copy A."""
-    data, n, d = columns.data, row_count(columns), len(columns.scale)
-    for slot in range(AHEAD):
-        copy_column(columns, index[slot], int(np.intp(0)), scratch[slot, :n])
+def _gram_rows(columns: Columns, index: Ints, kept: KeptRows, out: Floats) -> None:
+    """A lane's worth of rows of the Gram matrix, from one pass over A. BLAS would first copy A."""
+    data, vectors, lanes = columns.data, kept.vectors, kept.lanes
+    n, d = vectors.shape[1], len(columns.scale)
+    for slot in range(WIDTH):
+        copy_column(columns, index[slot], int(np.intp(0)), vectors[slot])
         clear(out[slot])
-    if columns.transposed:
-        # A column's last lanes overlap those before, so they meet a copy with the overlap zeroed.
-        apart, whole = scratch.shape[1], n & -WIDTH
-        for slot in range(AHEAD):
-            for i in range(WIDTH - 1, -1, -1):
-                place = n - WIDTH + i
-                scratch[slot, whole + i] = scratch[slot, place] if place >= whole else 0.0
-        for j in range(d):
+    if columns.transposed:  # A lane holds one entry of each column in `index`.
+        for i in range(n):
+            for slot in range(WIDTH):
+                lanes[i, slot] = vectors[slot, i]
+        for j in range(0, d, 4):
+            p, q = data[j], data[min(j + 1, d - 1)]
+            r, s = data[min(j + 2, d - 1)], data[min(j + 3, d - 1)]
             a = b = c = e = splat(0.0)
-            for i in range(0, n, WIDTH):
-                column = load(data, j * n + min(i, n - WIDTH))
-                a, b = fma(load(scratch, i), column, a), fma(load(scratch, apart + i), column, b)
-                c = fma(load(scratch, 2 * apart + i), column, c)
-                e = fma(load(scratch, 3 * apart + i), column, e)
-            out[0, j], out[1, j], out[2, j], out[3, j] = total(a), total(b), total(c), total(e)
+            for i in range(n):
+                entries = load(lanes, i * WIDTH)
+                a, b = fma(splat(p[i]), entries, a), fma(splat(q[i]), entries, b)
+                c, e = fma(splat(r[i]), entries, c), fma(splat(s[i]), entries, e)
+            for member, sums in enumerate((a, b, c, e)):
+                store(lanes, (n + member) * WIDTH, sums)
+            for member in range(min(4, d - j)):
+                for slot in range(WIDTH):
+                    out[slot, np.uintp(j + member)] = lanes[np.uintp(n + member), slot]
     else:
         for top in range(0, n, STREAMS):
-            add_products(data[top : top + STREAMS], None, scratch, top, out, d)
-    for slot in range(AHEAD):
+            for slot in range(0, WIDTH, GROUP):
+                add_products(data[top : top + STREAMS], None, vectors[slot:], top, out[slot:], d)
+    for slot in range(WIDTH):
         row = out[slot]
-        for j in range(d):
+        for j in range(0, d & -WIDTH, WIDTH):
+            store(row, j, load(row, j) * load(columns.scale, j))
+        for j in range(d & -WIDTH, d):
             row[j] *= columns.scale[j]
         row[index[slot]] = columns.diag[index[slot]]
 
@@ -497,7 +565,7 @@ def _enter(tableau: Tableau, k: int, j: int) -> None:
 
 
 @part
-def _leave(tableau: Tableau, k: int, j: int) -> None:
+def _leave(problems: Problems, tableau: Tableau, k: int, j: int) -> None:
     """Drop the direction that only column j supplies: a Householder reflection makes it last."""
     rows, reflector, gram = tableau.rows, tableau.pivot_row, tableau.spare
     squares = 0.0
@@ -509,8 +577,8 @@ def _leave(tableau: Tableau, k: int, j: int) -> None:
     axpy(-norm, rows[k - 1], reflector, reflector)
     shrink = 1 / (norm * (norm + rows[k - 1, j]))
     # Column j's entries become qᵢᵀaⱼ, from its Gram row at the columns that stay.
-    for at in range(0, len(gram), WIDTH):
-        store(gram, at, load(gram, at) * absolute(load(tableau.segment.sign, at)))
+    clear(gram)
+    _inner_products(problems, tableau.active[: k - 1], j, gram)
     for i in range(k - 1):
         row, factor, inner = rows[i], splat(rows[i, j] * shrink), splat(0.0)
         for at in range(0, len(gram), WIDTH):
@@ -518,6 +586,22 @@ def _leave(tableau: Tableau, k: int, j: int) -> None:
             store(row, at, reflected)
             inner = fma(reflected, load(gram, at), inner)
         row[j] = total(inner)
+
+
+@inlined
+def _inner_products(problems: Problems, index: Ints, j: int, out: Floats) -> None:
+    """Fill in the zeros of `out` at `index` from row j of the Gram matrix."""
+    columns, vector = problems.columns, problems.vector
+    if len(columns.gram):  # It has had the row since j entered.
+        for i in index:
+            out[i] = columns.gram[j, i]
+        return
+    copy_column(columns, j, int(np.intp(0)), vector)
+    for row in range(0 if columns.transposed else len(vector)):
+        for i in index:
+            out[i] += vector[row] * columns.data[row, i]
+    for i in index:
+        out[i] = (dot(vector, columns.data[i]) if columns.transposed else out[i]) * columns.scale[i]
 
 
 @part

@@ -14,6 +14,7 @@ from pydantic import Field
 from sparsesweep.common.arrays import Floats, Ints, padded, read_only
 from sparsesweep.solvers.linalg.columns import Columns
 from sparsesweep.solvers.linalg.jit import part, step
+from sparsesweep.solvers.linalg.lanes import WIDTH, absolute, largest, load, maximum, splat
 from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.problem import Batch
 from sparsesweep.solvers.results import ROUNDING_RESIDUE, Estimates, Outcome, Path
@@ -113,9 +114,12 @@ def follow_all(
 @part
 def first_penalty(problems: Problems, t: int) -> float:
     """The λ at which the first column enters."""
-    lam = 0.0
-    for j in range(problems.corr.shape[1]):
-        lam = max(lam, abs(problems.corr[t, j]) / problems.weight[j])
+    corr, top = problems.corr[t], splat(0.0)
+    for j in range(0, len(corr) & -WIDTH, WIDTH):
+        top = maximum(absolute(load(corr, j)) / load(problems.weight, j), top)
+    lam: float = largest(top)
+    for j in range(len(corr) & -WIDTH, len(corr)):
+        lam = max(lam, abs(corr[j]) / problems.weight[j])
     return lam
 
 

@@ -46,6 +46,14 @@ def test_matches_scikit_learn_on_unequal_correlated_columns(seed, n, d):
     assert_matches_lars(A * np.geomspace(1, 10, d), 100 * y, min(n, d))
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("n", "d"), [(37, 703), (5, 2501)])
+def test_matches_scikit_learn_with_no_gram_matrix(order, n, d):
+    """Columns leave and come back, and many more enter than have their Gram rows kept."""
+    A, y, _ = correlated(0, n, d)
+    assert_matches_lars(np.asarray(A * np.geomspace(1, 2, d), order=order), y, n)
+
+
 def test_optimal_on_digits():
     images = load_digits().data
     A, y = images[1:400].T, images[0]
