@@ -23,6 +23,7 @@ from sparsesweep.solvers.linalg.columns import copy_column, correlate, gram_row,
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import (
     absolute,
+    bits_at_least,
     largest,
     load,
     maximum,
@@ -339,7 +340,7 @@ def _ratio_test(
         urgency = max(urgency, speed[d + i] / room)
     best, pivot, urgency = -1, 0.0, urgency * (1 - ROUNDING)
     for at in range(0, d + k, WIDTH):
-        if largest(load(speed, at) - splat(urgency) * load(slack, at)) >= 0:
+        if bits_at_least(load(speed, at), maximum(splat(urgency) * load(slack, at), splat(5e-324))):
             for j in range(at, min(at + WIDTH, d + k)):
                 if speed[j] > pivot and slack[j] * urgency <= speed[j]:
                     best, pivot = j, speed[j] * (1 + TIE) if dual else np.inf
