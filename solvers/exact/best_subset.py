@@ -314,13 +314,18 @@ def _estimate(search: Search, s: int) -> tuple[float, float]:
 
 @part
 def _residual_norm(search: Search, subset: Ints) -> float:
-    least_squares(
-        search.columns, search.y, search.corr, subset, search.work.factor, search.work.coef
-    )
-    mix(search.columns, subset, search.work.coef, search.work.fitted)
-    squares = 0.0
-    for i in range(len(search.y)):
-        squares += (search.y[i] - search.work.fitted[i]) ** 2
+    data, transposed, scale, diag, gram, missing, spare = search.columns
+    work, squares = search.work, 0.0
+    # What a fit by inner products leaves of an exact one can exceed a tie, so QR does it again.
+    for rows in (len(gram), 0):
+        columns = Columns(data, transposed, scale, diag, gram[:rows], missing, spare)
+        least_squares(columns, search.y, search.corr, subset, work.factor, work.coef)
+        mix(columns, subset, work.coef, work.fitted)
+        squares = 0.0
+        for i in range(len(search.y)):
+            squares += (search.y[i] - work.fitted[i]) ** 2
+        if squares > TIE * search.energy:
+            break
     return float(np.sqrt(squares))
 
 

@@ -25,6 +25,13 @@ def assert_optimal(A, y, levels):
         assert np.linalg.norm(y - A @ fit.coef) <= norm + rounding
 
 
+def test_the_first_of_the_exact_fits_wins():
+    for seed in range(100):
+        A, y, _ = correlated(seed, 7, 9, 4, 30, rho=2)
+        if np.linalg.cond(A[:, :7]) < 200:  # so that QR's residual is well within a tie
+            assert best_subset(A, y, 7).support.tolist() == list(range(7))
+
+
 def test_equals_enumeration_on_diabetes():
     A, y = load_diabetes(return_X_y=True)
     assert_optimal(A, y - y.mean(), range(1, 11))
