@@ -49,7 +49,7 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
     arrays = {key: x.variable.to_base_variable() for key, x in ({**ds} | choices).items()}
     loss, status = arrays[variable.name], arrays["status"]
     if not {*status.dims} <= {*loss.dims}:
-        loss = loss.set_dims({**status.sizes, **loss.sizes})
+        loss = loss + xr.zeros_like(status)
     arrays[_LOSS] = (-1.0 * loss if higher_is_better(variable) else loss).chunk()
     if "s" in loss.dims:
         arrays = _aligned(arrays, s=-1)
@@ -84,7 +84,7 @@ def _of_entries(arrays: Arrays, sizes: list[int]) -> Arrays:
 
 def _aligned(arrays: Arrays, **chunks: Any) -> Arrays:
     """With these `chunks`, and otherwise those of the loss."""
-    every = {**arrays[_LOSS].chunksizes, **chunks}
+    every: dict[Any, Any] = {**arrays[_LOSS].chunksizes, **chunks}
     return {key: x.chunk({dim: every.get(dim, -1) for dim in x.dims}) for key, x in arrays.items()}
 
 
@@ -101,7 +101,8 @@ def _along(
 
     def on_chunk(*blocks: Block) -> Block:
         pairs = zip(layouts, blocks, strict=True)
-        result = function(*(xr.Variable(*pair).set_dims([dim, *others]).data for pair in pairs))
+        variables: list[Any] = [xr.Variable(*pair) for pair in pairs]
+        result = function(*(x.set_dims([dim, *others]).data for x in variables))
         return np.asarray(result if dim == "s" else result[None], dtype)
 
     data = da.blockwise(
@@ -130,7 +131,7 @@ def _best_if_done(loss: Block, status: Block) -> Block:
 
 def _take(place: Block, values: Block) -> Block:
     taken = np.take_along_axis(values, place.clip(0, len(values) - 1).astype(np.intp), 0)
-    return np.where(place < 0, np.nan, taken)[0]
+    return np.where(place[0] < 0, np.nan, taken[0])
 
 
 def _joint(status: Block) -> Block:

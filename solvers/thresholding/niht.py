@@ -118,7 +118,7 @@ def _on_support(
         return bool(structure.sizes(coef).min() > rival**2 and structure.feasible(coef).all())
 
     # The Gram matrix is formed only if the support is likely to hold to the end.
-    likely = partial(holds, start, _LIKELY, _LIKELY * squares(first))
+    likely = partial(holds, start, _LIKELY, _LIKELY * float(squares(first)))
     if not (len(support) and start.all() and likely()):
         return None
     sizes = structure.sizes(gradient)

@@ -118,6 +118,7 @@ def test_niht_spares_the_transforms_while_its_support_holds(transform, options, 
     transform = PartialDCT if "nonnegative" in options else transform
     A = transform(200, rng.choice(200, 70, replace=False))
     adjoint = A.adjoint_times
+    monkeypatch.setitem(niht.general.__globals__, "_LIKELY", 0.0)  # so that some fail on the way
     monkeypatch.setattr(A, "adjoint_times", lambda r: calls.append(1) or adjoint(r))
     for noise, s in product([0, 0.3, 1, 3], [0, 6, 8, 9, 10, 14]):
         x = np.zeros((200, 2))
