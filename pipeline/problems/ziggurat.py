@@ -12,7 +12,7 @@ import numpy as np
 from numba.np.random import _constants as layers
 
 from sparsesweep.common.arrays import Floats
-from sparsesweep.solvers.linalg.jit import inlined, step
+from sparsesweep.solvers.linalg.jit import inlined, part, step
 
 #: Fewer numbers than this do not repay handing over the state.
 _FEW = 1024
@@ -49,23 +49,37 @@ def _uniform(state: State) -> tuple[float, State]:
 
 @step
 def _fill(words: Any, out: Floats) -> None:
-    state, i = (words[0], words[1], words[2], words[3]), 0
-    while i < len(out):
+    state = words[0], words[1], words[2], words[3]
+    for i in range(len(out)):
         bits, state = _next(state)
-        layer, place = bits & _U(255), bits >> _U(9) & _U(2**52 - 1)
-        x = np.int64(place) * _WIDTH[bits & _U(511)]
-        if place >= _INSIDE[layer]:
-            u, state = _uniform(state)
-            if layer:  # the wedge between a layer's core and the curve
-                low, high = _HEIGHT[layer], _HEIGHT[layer - _U(1)]
-                if (high - low) * u + low >= math.exp(-0.5 * x * x):
-                    continue
-            else:
-                beyond, state = _tail(u, state)
-                x = -beyond if place & _U(256) else beyond
-        out[_U(i)] = x
-        i += 1
+        out[i], inside = _point(bits)
+        if not inside:
+            out[i], state = _beyond_core(bits, state)
     words[0], words[1], words[2], words[3] = state
+
+
+@inlined
+def _point(bits: Any) -> tuple[float, bool]:
+    """A point of the layer that the lowest 8 bits name, and whether it lies in that one's core."""
+    place = bits >> _U(9) & _U(2**52 - 1)
+    return np.int64(place) * _WIDTH[bits & _U(511)], place < _INSIDE[bits & _U(255)]
+
+
+@part
+def _beyond_core(bits: Any, state: State) -> tuple[float, State]:
+    """For one point in 70: keep it if it lies under the curve, and else draw again."""
+    while True:
+        (x, inside), layer = _point(bits), bits & _U(255)
+        if inside:
+            return x, state
+        u, state = _uniform(state)
+        if not layer:
+            x, state = _tail(u, state)
+            return -x if bits & _U(2**17) else x, state
+        low, high = _HEIGHT[layer], _HEIGHT[layer - _U(1)]
+        if (high - low) * u + low < math.exp(-0.5 * x * x):
+            return x, state
+        bits, state = _next(state)
 
 
 @inlined
