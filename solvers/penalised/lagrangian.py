@@ -223,13 +223,13 @@ class Lagrangian:
             hessian.flat = u * (trial.penalty**0.5 / _norm(u))
         inverse = hessian.inverse() if self.factorise else None
         tol = max(0.03 * _norm(trial.gradient), trial.enough / 2)
-        p, used = _conjugate_gradients(hessian, -trial.gradient, tol, inverse)
+        p, change, used = _conjugate_gradients(hessian, -trial.gradient, tol, inverse)
         self.factorise |= used > SLOW
         self.products += used + 1
         start, squares, along = _dot(trial.gradient, p), _dot(p, p), _dot(p, u)
         if not start < 0:
             return False
-        change = self.problem.A.adjoint(p)
+        change = self.problem.A.adjoint(p) if change is None else change
         corr = self.corr + change
         # A group that is zero at both ends of the step is zero all along it.
         self.live |= structure.sizes(corr) > 1
@@ -275,16 +275,21 @@ class Hessian:
             self.diagonal = self.diagonal * (1 - 1 / norms) * moving
             self.radial = structure.feasible(v) * np.sqrt(steps / norms**3)
 
-    def __call__(self, p: Numbers) -> Numbers:
+    def __call__(self, p: Numbers) -> tuple[Numbers, Numbers | None]:
+        """Its product with p, and the whole of Aᴴp if that was found on the way."""
         problem, rows, structure = self.problem, self.rows, self.problem.structure
-        z = problem.A.adjoint(p)[:, self.index] if rows is None else (p.conj() @ rows.T).conj()
+        back = None
+        if rows is None:
+            z = (back := problem.A.adjoint(p)).take(self.index, axis=1)
+        else:
+            z = (p.conj() @ rows.T).conj()
         change = self.diagonal * z
         if self.radial is not None:
             along = structure.grouped((self.radial.conj() * z).real.sum(axis=0))
             change += self.radial * np.repeat(along, structure.block)
         image = problem.A.combine(self.index, change) if rows is None else change @ rows
         image += self.ridge * p
-        return image if self.flat is None else image - _dot(self.flat, p) * self.flat
+        return image if self.flat is None else image - _dot(self.flat, p) * self.flat, back
 
     def inverse(self) -> Map | None:
         """Its inverse but for `flat` and rounding, or None if that is too large to find.
@@ -318,18 +323,25 @@ class Hessian:
 
 
 def _conjugate_gradients(
-    times: Map, b: Numbers, tol: float, inverse: Map | None
-) -> tuple[Numbers, int]:
-    """Solve ``times(x) = b`` to `tol`, and count the products. Unlike SciPy's, it works over ℝ."""
-    x, direction, before, used = np.zeros_like(b), np.zeros_like(b), 1.0, 0
+    times: Hessian, b: Numbers, tol: float, inverse: Map | None
+) -> tuple[Numbers, Numbers | None, int]:
+    """The p that `times` takes to b within `tol`, Aᴴp if it comes free, and the products used.
+
+    Unlike SciPy's, it works over ℝ.
+    """
+    p, direction, before, used = np.zeros_like(b), np.zeros_like(b), 1.0, 0
+    whole = None
     while _norm(b) > tol and used < 4 * SLOW:
         z = b if inverse is None else inverse(b)
         now = _dot(b, z)
         direction = z + (now / before) * direction
-        image, used = times(direction), used + 1
+        (image, back), used = times(direction), used + 1
         if not (now > 0 and (curvature := _dot(direction, image)) > 0):
             if inverse is not None and used == 1:  # rounding has spoilt the inverse
                 return _conjugate_gradients(times, b, tol, None)
             break
-        x, b, before = x + now / curvature * direction, b - now / curvature * image, now
-    return x, used
+        p, b, before = p + now / curvature * direction, b - now / curvature * image, now
+        if back is not None:
+            back *= now / curvature
+            whole = back if whole is None else np.add(whole, back, out=whole)
+    return p, whole, used
