@@ -75,7 +75,9 @@ def spams_tuned(A: Floats, Y: Floats, V: Floats, Z: Floats, x: Floats) -> Floats
     gram, levels = (A.T @ A).T, np.arange(STEPS + 1)
     for y, corr, z in zip(Y, Y @ A, Z, strict=True):
         options = {"return_reg_path": True, "numThreads": 1}
-        path = spams.lasso(y[:, None], Q=gram, q=corr[:, None], L=STEPS + 1, lambda1=0, **options)
+        # SPAMS never frees a path, so a long one costs it fresh memory. These have about 60 points.
+        limits = {"L": STEPS + 1, "lambda1": 0, "max_length_path": 2 * STEPS}
+        path = spams.lasso(y[:, None], Q=gram, q=corr[:, None], **limits, **options)
         path = path[1][:, : 1 + np.flatnonzero(path[1][path[0].indices[0]])[-1]]
         used = np.flatnonzero(path.any(axis=1))
         path, rows = path[used], V[:, used]
