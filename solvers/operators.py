@@ -13,6 +13,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from sparsesweep.common.arrays import EPS, Floats, Ints, Numbers, as_numbers, require_finite
 from sparsesweep.common.errors import InputError
+from sparsesweep.solvers.linalg.jit import step
 
 T = TypeVar("T")
 
@@ -56,7 +57,7 @@ class Transform(LinearOperator):  # type: ignore[misc]
 
     @abstractmethod
     def inner_products(self, i: Ints, j: Ints) -> Numbers:
-        """aᵢᴴaⱼ, for column numbers that broadcast."""
+        """aᵢᴴaⱼ, for vectors or matrices of column numbers that broadcast."""
 
     @cached_property
     def column_norms(self) -> Floats:
@@ -118,8 +119,9 @@ class PartialDCT(Transform):
 
     def inner_products(self, i: Ints, j: Ints) -> Numbers:
         # 2·cos a·cos b = cos(a − b) + cos(a + b)
-        products: Floats = self._sums.take(np.abs(i - j))
-        products += self._sums[1:].take(i + j)
+        products = np.empty(np.broadcast(i, j).shape)
+        i, j = (np.array(index, np.int64, order="C", ndmin=2) for index in (i, j))
+        _add_pairs(self._sums, i, j, np.atleast_2d(products))
         return products
 
     @cached_property
@@ -136,6 +138,16 @@ class PartialDCT(Transform):
         """Σ cos(π·row·t/d) for t < 2d, in which row 0 counts a half."""
         sums = scipy.fft.dct(self._halves, type=1)
         return np.concatenate([sums, sums[-2:0:-1]])
+
+
+@step
+def _add_pairs(sums: Floats, i: Ints, j: Ints, out: Floats) -> None:
+    """``out = sums[|i − j|] + sums[i + j + 1]``, for matrices that broadcast."""
+    for row in range(len(out)):
+        left, right = i[min(row, len(i) - 1)], j[min(row, len(j) - 1)]
+        for k in range(out.shape[1]):
+            a, b = left[np.uintp(k * (len(left) > 1))], right[np.uintp(k * (len(right) > 1))]
+            out[row, k] = sums[np.uintp(abs(a - b))] + sums[np.uintp(a + b + 1)]
 
 
 class PartialFourier(Transform):
