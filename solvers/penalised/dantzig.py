@@ -337,7 +337,8 @@ def _ratio_test(
     urgency = largest(top)  # 1 over the longest step allowed
     for i in range(k):
         room = max(slack[d + i] + margin * weight[side.column[i]], 1e-200)
-        urgency = max(urgency, speed[d + i] / room)
+        if speed[d + i] > urgency * room:
+            urgency = speed[d + i] / room
     best, pivot, urgency = -1, 0.0, urgency * (1 - ROUNDING)
     for at in range(0, d + k, WIDTH):
         if bits_at_least(load(speed, at), maximum(splat(urgency) * load(slack, at), splat(5e-324))):

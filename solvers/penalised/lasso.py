@@ -181,7 +181,7 @@ def relaxed_lasso(
     """The relaxed lasso: a blend of the lasso and the least-squares fit on its support.
 
     It undoes some of the lasso's shrinkage. Its levels, outcomes and cost are those of `lasso`,
-    whose path gives the refits too. In a sweep, all blends share one path.
+    whose path gives the refits too. In a sweep, one call solves all blends.
 
     Options:
         blend: the lasso's share. 1 is the lasso, and 0 its least-squares refit.

@@ -5,7 +5,6 @@ problem with the penalty of column j weighted by 1/‖aⱼ‖.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -71,8 +70,10 @@ class Point(NamedTuple):
 
 def in_units(batch: Batch, value: float) -> Floats:
     """(m,) An option in the units of the user's y, for each problem as it is solved."""
+    if batch.unit is None:
+        return np.array([value] * len(batch), np.float64)
     with np.errstate(over="ignore", under="ignore"):
-        return np.full(len(batch), value / (1.0 if batch.unit is None else batch.unit), np.float64)
+        return value / batch.unit
 
 
 def prepare(
@@ -93,7 +94,8 @@ def prepare(
     path = Path.blank(batch, levels, width, residue=ROUNDING_RESIDUE)
     stop = in_units(batch, penalty or 0.0)
     output = Output(levels, path.estimates, np.zeros(path.estimates.size.shape), stop)
-    return problems, output, replace(path, extras={"penalty": output.penalty})
+    path.extras["penalty"] = output.penalty
+    return problems, output, path
 
 
 def follow_all(
