@@ -29,10 +29,10 @@ Arrays = dict[Hashable, xr.Variable]
 def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
     """In each trial, keep the level and the values of an entry's swept options with the least `by`.
 
-    For a measure of success, such as ``f1``, it is the greatest. The first of equals is kept, and
-    NaN never is. The result is lazy, and has every variable of `ds`. Its ``solver`` holds the
-    entries' labels, and ``tuned_s`` and the like say what each trial chose. A trial is done once
-    all its candidates are, and has failed if one of them did.
+    For a measure of success, such as ``f1``, it is the greatest, and NaN is never kept. Of equals,
+    it is the first whose support fits its level. The result is lazy, and has every variable of
+    `ds`. Its ``solver`` holds the entries' labels, and ``tuned_s`` and the like say what each trial
+    chose. A trial is done once all its candidates are, and has failed if one of them did.
     """
     variable = observe(ds, by).variable
     ds = ds if "solver" in ds.dims else ds.expand_dims("solver")
@@ -53,7 +53,8 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
     arrays[_LOSS] = (-1.0 * loss if higher_is_better(variable) else loss).chunk()
     if "s" in loss.dims:
         arrays = _aligned(arrays, s=-1)
-        level = _along("s", _least, arrays[_LOSS])
+        is_cut = arrays.get("support_size", xr.zeros_like(arrays[_LOSS])) > arrays["tuned_s"]
+        level = _along("s", _least_uncut, arrays[_LOSS], is_cut)
         arrays |= {key: _along("s", _take, level, x) for key, x in arrays.items() if "s" in x.dims}
     if (np.diff(order := np.concatenate([*groups.values()])) < 0).any():
         arrays = {key: x.isel(solver=order, missing_dims="ignore") for key, x in arrays.items()}
@@ -122,6 +123,17 @@ def _least(loss: Block) -> Block:
     """The place of the least loss, or −1 if there is none. Even an infinite one comes first."""
     place = np.nan_to_num(loss.astype(float, copy=False), nan=np.inf).argmin(axis=0)
     return np.where(np.isnan(np.take_along_axis(loss, place[None], 0)[0]), -1, place)
+
+
+def _least_uncut(loss: Block, is_cut: Block) -> Block:
+    """Of equals, the first level with room for its support, or else the last.
+
+    An estimate that ignores s ties at all levels, and a low one would judge only a part of it.
+    """
+    place = _least(loss)
+    equal = loss == np.take_along_axis(loss, place[None], 0)
+    whole, last = equal & ~is_cut, len(loss) - 1 - equal[::-1].argmax(axis=0)
+    return np.where(place < 0, -1, np.where(whole.any(axis=0), whole.argmax(axis=0), last))
 
 
 def _best_if_done(loss: Block, status: Block) -> Block:

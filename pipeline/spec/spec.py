@@ -155,7 +155,9 @@ def _metrics(given: Any, family: Family, axes: set[str], reader: EntryReader) ->
     if "default" in names:
         names |= METRICS.keys() - {*DERIVED, *lacking, *_WORST - {"signal_norm"}, "seconds"}
     asked = stored_for([*names - {"default"}, *["outcome"] * bool(users)])
-    implied = {METRICS[name].worst for name in asked} & _WORST - {*asked}
+    implied = {METRICS[name].worst for name in asked} & _WORST
+    implied |= {"support_size"} if "top_positives" in asked else set()  # `tune` breaks ties by it
+    implied -= {*asked}
     variables = {name: METRICS[name] for name in METRICS if name in {*asked, *implied}}
     status = {"status": variables.pop("status")}
     variables |= {k: v for k, v in SIZES.items() if "problem" in family.parts and k not in axes}

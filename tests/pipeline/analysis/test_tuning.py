@@ -7,7 +7,7 @@ import pytest
 from synthetic import sweep
 
 from sparsesweep.common.errors import InputError
-from sparsesweep.pipeline import select, summarize, tune
+from sparsesweep.pipeline import run, select, summarize, tune
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers.results import Outcome
 
@@ -96,3 +96,13 @@ def test_entries_of_many_candidates_may_lie_among_one_another():
     for owner, seed in product("abc", range(5)):
         best = error[owners == owner, seed].flat[loss[owners == owner, seed].argmin()]
         assert tuned.sel(solver=owner, seed=seed) == best
+
+
+@pytest.mark.parametrize("metrics", [["default"], ["recovered", "validation_error"]])
+def test_an_estimate_that_ignores_the_level_is_judged_whole(metrics, tmp_path):
+    spec = {"design": "gaussian", "n": 30, "d": 40, "s_star": 4, "sigma2": 0.01, "seeds": 3}
+    spec |= {"validation": 30, "s": [1, 2, 4, 8], "metrics": metrics}
+    spec |= {"solvers": ["oracle", {"name": "omp", "s": 12}]}
+    tuned = tune(run(spec, tmp_path, workers=1, progress=False), "validation_error")
+    assert (tuned.recovered == 1).all()
+    assert (tuned.tuned_s.sel(solver=["oracle", "omp"]).T == [4, 8]).all()
