@@ -25,6 +25,7 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 
 bench: .venv/has-bench  ## JOBS="greedy sweeps" runs only those
+	$(BIN)/python -m compileall -q common solvers pipeline workflows  # as an install does
 	$(BIN)/python -m benchmarks $(JOBS)
 
 lock: $(BIN)/uv

@@ -188,6 +188,9 @@ def waiting_rows(scratch: Scratch) -> Iterator[Row]:
     env = os.environ | {"NUMBA_CACHE_DIR": str(scratch.spec.with_name("kernels"))}
     yield Row("a first ten-trial sweep, compiling", scratch.command(ten, env=env)[0], "s", 20)
     yield Row("a ten-trial sweep, once compiled", scratch.command(ten, env=env)[0], "s", 3)
+    env["NUMBA_CACHE_DIR"] += "-for-studies"
+    quick = "reproduce", "--quick", "--out", scratch.spec.with_name("studies")
+    yield Row("`reproduce --quick`, compiling", command(*quick, env=env)[0], "s", 60)
     large = {"design": "dct", "n": 4096, "d": 16384, "s_star": 100, "seeds": 10, "s": "s_star"}
     large |= {"solvers": ["omp"]}
     took = min(scratch.command(large, "--dry-run")[0] for _ in range(2))
