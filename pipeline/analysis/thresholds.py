@@ -14,6 +14,7 @@ from sparsesweep.pipeline.analysis.moments import Moments, moments, tallies
 from sparsesweep.pipeline.analysis.observations import observe
 from sparsesweep.pipeline.analysis.results import TALLIES, result_of, unreserved
 from sparsesweep.pipeline.analysis.summary import share
+from sparsesweep.pipeline.model.grid import RATIOS
 
 CROSSINGS = (
     "rising",
@@ -40,6 +41,7 @@ def threshold(
 
     `metric` is any variable of 0s and 1s, or ``s_hat`` for the share that recover at some level.
     The curve is linear between the points that have trials (in the logarithm, on a geometric grid).
+    A value of ``rho`` or ``delta`` counts as the ratio of the whole sizes that it was rounded to.
     `crossing` is one of `CROSSINGS`, and `threshold` is NaN unless it is rising or falling;
     `crossings` counts them all. Of several that the trials cannot tell apart, the one with the most
     trials on its side is taken.
@@ -59,15 +61,36 @@ def threshold(
         raise InputError(f"a threshold needs an axis of at least two numbers, unlike {along}")
     curves = curves.sortby(along)
     inputs = [curves[column] for column in ("mean", "ci_low", "ci_high", "count")]
+    grid, sizes = curves[along].values.astype(float), RATIOS.get(along, ("", ""))
+    is_ratio = {*sizes} <= curves.coords.keys() and along in curves[sizes[0]].dims
+    inputs += [curves[size] for size in sizes if is_ratio]
     outputs = xr.apply_ufunc(
-        partial(locate, curves[along].values.astype(float), probability),
-        *inputs,
+        partial(_locate_ratio if is_ratio else locate, grid, probability),
+        *xr.broadcast(*inputs),
         input_core_dims=[[along]] * len(inputs),
         output_core_dims=[[]] * len(Crossing._fields),
+        vectorize=is_ratio,
+        output_dtypes=[float, float, float, np.array(CROSSINGS).dtype, int, int],
     )
     largest = curves[[name for name in TALLIES if name in curves]].max(along, keep_attrs=True)
     result = largest.assign(dict(zip(Crossing._fields, outputs, strict=True)))
     return result[[*Crossing._fields, *largest.data_vars]]
+
+
+def as_run(grid: Block, size: Block, of: Block, count: Block) -> tuple[Block, Block]:
+    """The distinct ratios that a `grid` was rounded to, and the place of most trials for each."""
+    order = np.lexsort((-count, size))
+    ratios, first = np.unique((size / np.maximum(of, 1))[order], return_index=True)
+    if len(ratios) < 2 or np.allclose(size, grid * of, rtol=1e-12, atol=0):
+        return grid, np.arange(len(grid))
+    return ratios, order[first]
+
+
+def _locate_ratio(grid: Block, probability: float, *curve: Block) -> Crossing:
+    """`curve` has the last four arguments of `locate`, and then the two sizes."""
+    mean, low, high, count, size, of = curve
+    ratios, at = as_run(grid, size, of, count)
+    return locate(ratios, probability, mean[at], low[at], high[at], count[at])
 
 
 def shares(

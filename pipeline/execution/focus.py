@@ -8,6 +8,7 @@ tighter one goes further along the same path.
 import math
 from collections.abc import Iterator
 from enum import Enum
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +18,10 @@ from sparsesweep.common.arrays import Bools, Floats, Ints
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.intervals import wilson
 from sparsesweep.pipeline.analysis.summary import summarize
-from sparsesweep.pipeline.analysis.thresholds import locate, shares
+from sparsesweep.pipeline.analysis.thresholds import as_run, locate, shares
 from sparsesweep.pipeline.metrics.table import SIZES, stored_for
 from sparsesweep.pipeline.model.focus import Focus
+from sparsesweep.pipeline.model.grid import RATIOS
 from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.store.dataset import gathered
 from sparsesweep.pipeline.store.store import Store
@@ -194,27 +196,41 @@ class Rounds:
     def __init__(self, store: Store, focus: Focus) -> None:
         self._store, self._focus, self._box = store, focus, store.grid.box
         shape = self._box.shape
-        # Flat indices into the box: a row for each solver, or for each curve.
+        # Flat indices into the box, with a row for each solver.
         self._cells = np.arange(math.prod(shape)).reshape(shape[0], -1)
-        if focus.along:
-            axis = 1 + [*self._box.axes].index(focus.along)
-            self._cells = np.moveaxis(self._cells.reshape(shape), axis, -1).reshape(-1, shape[axis])
-        self._asked = store.wanted.ravel().astype(np.int64)
-        first = scan(self._cells.shape[1]) if focus.along else _FEWEST
-        self._asked[self._cells] = np.maximum(self._asked[self._cells], first)
-        self._asked = np.minimum(self._asked, self._box.seeds)
+        self._curves = self._along(focus.along) if focus.along else []
+        first = np.full(self._cells.size, 0 if focus.along else _FEWEST)
+        for _, cells in self._curves:
+            first[cells] = scan(len(cells))
+        self._asked = np.minimum(np.maximum(store.wanted.ravel(), first), self._box.seeds)
         self._stale = self._asked > 0  # the cells whose estimates are out of date
         self._found = Estimates(*np.zeros((len(Estimates._fields), 1, len(self._asked))))
         self._findings: dict[int, list[str]] = {}
         store.ask(self._asked.reshape(shape))
+
+    def _along(self, axis: str) -> list[tuple[Floats, Ints]]:
+        """Each curve's values and cells. Of those that round to the same sizes, one serves."""
+        grid, shape, k = self._store.grid, self._box.shape, 1 + [*self._box.axes].index(axis)
+        rows = np.moveaxis(self._cells.reshape(shape), k, -1).reshape(-1, shape[k])
+        x = np.array(self._box.axes[axis], float)
+        if axis not in RATIOS or "problem" in grid.family.parts:
+            return [(x, cells) for cells in rows]
+        curves = []
+        for cells in rows:
+            sizes = [grid.family.sizes(cell_at(self._box, cell)[1]) for cell in cells.tolist()]
+            size, of = np.array([*map(attrgetter(*RATIOS[axis]), sizes)]).T
+            ratios, at = as_run(x, size, of, self._store.wanted.ravel()[cells])
+            curves.append((ratios, cells[at]))
+        return curves
 
     def advance(self) -> bool:
         """With every trial so far stored, ask for more. Return whether there are any."""
         self._estimate()
         before = self._asked.copy()
         if self._focus.along:
-            for cells in self._cells[self._stale[self._cells].any(axis=1)]:
-                self._advance_curves(cells)
+            for x, cells in self._curves:
+                if self._stale[cells].any():
+                    self._advance_curves(x, cells)
         else:
             self._advance_points()
         self._stale = self._asked > before
@@ -227,10 +243,9 @@ class Rounds:
         more = len(lines) - _FINDINGS_SHOWN
         return lines[:_FINDINGS_SHOWN] + [f"and {more:,} more; `query` shows them all"] * (more > 0)
 
-    def _advance_curves(self, cells: Ints) -> None:
+    def _advance_curves(self, x: Floats, cells: Ints) -> None:
         """The levels of a trial are computed together, so their curves all go on, or all stop."""
         focus, asked, levels = self._focus, self._asked[cells], self._store.grid.levels
-        x = np.array(self._box.axes[str(focus.along)], float)
         steps = [
             crossing_step(focus, x, asked, self._found.at((level, cells)), self._box.seeds)
             for level in range(len(self._found.mean))

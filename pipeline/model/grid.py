@@ -42,6 +42,10 @@ def matrix_hash(A: Any) -> str:
     return digest.hexdigest()
 
 
+#: The axes that give a size as a share of another, to which it is rounded.
+RATIOS = {"delta": ("n", "d"), "rho": ("s_star", "n")}
+
+
 class Family(BaseModel):
     """All that defines a problem but its grid point and its seed.
 
@@ -136,7 +140,7 @@ class Grid(BaseModel):
     listed: list[str]  #: the axes given as a list or range, which stay dimensions
     levels: list[int] | str  #: a word or a formula gives one level, and no dimension
     variables: dict[str, Variable]  #: what is stored, with `status` last
-    implied: tuple[str, ...] = ()  #: the variables that are there only as another's `worst`
+    implied: tuple[str, ...] = ()  #: the variables that are there only to serve another
     metrics: dict[str, Component] = {}  #: the plug-ins that give some of `variables`
     focus: Focus | None = None  #: with it, the box's `seeds` is only the most at any point
 

@@ -187,3 +187,19 @@ def test_every_level_has_its_crossing_located(tmp_path):
 def test_a_bad_focus_is_refused_by_name(focus, message):
     with pytest.raises(InputError, match=f"focus: .*{message}"):
         load_spec(SPEC | {"focus": focus})
+
+
+def up_to_seven(trial):
+    return np.count_nonzero(trial.x) <= 7
+
+
+@pytest.mark.parametrize("step", [0.05, 0.03, 0.01])
+def test_a_crossing_along_rho_lies_between_the_ratios_that_were_run(step, tmp_path):
+    spec = {"design": "gaussian", "n": [20, 24], "d": 30, "s": 1, "solvers": ["omp"], "seeds": 64}
+    spec |= {"rho": {"start": 0.1, "stop": 0.7, "step": step}, "metrics": [up_to_seven]}
+    ds = sweep(tmp_path, spec, focus={"metric": "up_to_seven", "along": "rho", "within": 0.01})
+    found = threshold(ds, "up_to_seven", "rho").squeeze()
+    np.testing.assert_allclose(found.threshold, 7.5 / found.n)
+    for n in (20, 24):
+        sampled = ds.s_star.sel(n=n)[seeds(ds).sel(n=n).squeeze() > 0]
+        assert len(sampled) == len({*sampled.values})
