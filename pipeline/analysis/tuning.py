@@ -59,7 +59,7 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
     if (np.diff(order := np.concatenate([*groups.values()])) < 0).any():
         arrays = {key: x.isel(solver=order, missing_dims="ignore") for key, x in arrays.items()}
     arrays = _of_entries(arrays, [len(places) for places in groups.values()])
-    tuned = ds.drop_vars([*ds.data_vars, *swept, *{"solver", "s"} & {*ds.coords}]).assign(arrays)
+    tuned = ds.drop_vars([*ds.data_vars]).drop_dims(["solver", "s"], errors="ignore").assign(arrays)
     for key in ds.data_vars:
         tuned[key].attrs = ds[key].attrs
         if ds[key].dtype == bool:

@@ -74,6 +74,7 @@ def test_levels_alone_or_options_alone_will_do():
     np.testing.assert_array_equal(by_level[0], error[3].min(axis=-1))
     by_option = tune(select(ds, s=2), "l2_error").l2_error
     np.testing.assert_array_equal(by_option[0], error[:3, ..., 1].min(axis=0))
+    assert by_option.s == 2
 
 
 def test_what_cannot_be_tuned_is_refused():
