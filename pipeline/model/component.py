@@ -1,6 +1,8 @@
 """The one kind of part that a sweep is made of."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -31,3 +33,38 @@ class Component(BaseModel):
         """All its options at a grid point."""
         on_axes = {key: point[key] for key in self.swept if key not in self.options}
         return self.inherited | self.options | on_axes
+
+    def label(self, base: str, shown: Iterable[str]) -> str:
+        """`base`, with the values of the options `shown`."""
+        options = ", ".join(f"{key}={_text(self.options[key])}" for key in sorted(shown))
+        return f"{base}({options})" if options else base
+
+
+def _text(value: Any) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value).removeprefix("=")
+
+
+def entry_names(solvers: Mapping[str, Component]) -> dict[str, str]:
+    """For each label, a name that only the solvers of its entry have.
+
+    Two entries may have one label, as ``lasso`` and ``{name: lasso, penalty: [1, 2]}`` do. One that
+    sweeps is then named by what it sweeps, and by the options in which it differs from the others.
+    """
+    kinds = defaultdict[str, dict[str, Component]](dict)  # a solver of each entry, by their label
+    for label, part in solvers.items():
+        kinds[part.entry or label][part.label(str(part.swept), _fixed(part))] = part
+    names = {}
+    for label, part in solvers.items():
+        names[label] = entry = part.entry or label
+        if part.swept and len(others := kinds[entry].values()) > 1:
+            telling = {
+                key
+                for key, other in product(_fixed(part), others)
+                if key not in other.swept and other.options.get(key) != part.options[key]
+            }
+            names[label] = f"{part.label(entry, telling)} over {', '.join(sorted(part.swept))}"
+    return names
+
+
+def _fixed(part: Component) -> set[str]:
+    return part.options.keys() - {*part.swept}

@@ -104,25 +104,16 @@ def by_label(
             options = entry.options | dict(zip(lists, values, strict=True))
             found.append((entry, resolve(entry, entry.component(options, lists))))
     # Where two entries would share a label, their options tell them apart.
-    uses = Counter(_label(entry.label, part, part.swept) for entry, part in found)
+    uses = Counter(part.label(entry.label, part.swept) for entry, part in found)
     components: dict[str, Component] = {}
     for entry, part in found:
-        shared = uses[_label(entry.label, part, part.swept)] > 1 and not entry.labelled
+        shared = uses[part.label(entry.label, part.swept)] > 1 and not entry.labelled
         shown = entry.options if shared else part.swept
-        if (label := _label(entry.label, part, shown)) in components:
+        if (label := part.label(entry.label, shown)) in components:
             raise InputError(f"{key}: {label!r} is listed twice; give each a label of its own")
-        base = _label(entry.label, part, {*shown} - {*part.swept})
+        base = part.label(entry.label, {*shown} - {*part.swept})
         components[label] = part.model_copy(update={"entry": base})
     return components
-
-
-def _label(base: str, part: Component, shown: Iterable[str]) -> str:
-    options = ", ".join(f"{key}={_text(part.options[key])}" for key in sorted(shown))
-    return f"{base}({options})" if options else base
-
-
-def _text(value: Any) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(value).removeprefix("=")
 
 
 def _values(name: str, given: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from sparsesweep.common.arrays import Ints
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.table import with_derived
+from sparsesweep.pipeline.model.component import entry_names
 from sparsesweep.pipeline.model.grid import Box, Grid
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request, Trials
@@ -83,7 +84,7 @@ def as_dataset(folder: Folder, manifest: Manifest, grid: Grid, success_tol: floa
         "field": grid.family.field,
         "solver_order": json.dumps([*grid.solvers]),
         "solver_history": json.dumps([*manifest.solver_ids]),
-        "solver_entries": json.dumps({k: part.entry or k for k, part in grid.solvers.items()}),
+        "solver_entries": json.dumps(entry_names(grid.solvers)),
         "fixed_matrix": int(_has_fixed_matrix(grid, coords)),
         "notes": json.dumps(warnings + notes),
     }

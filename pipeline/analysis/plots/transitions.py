@@ -39,7 +39,9 @@ def transition_curves(
     for (label, entry), block in product(solvers, shown("block", 1)):
         # A swept option is in the label.
         options = given.get(entry, {})
-        positive = options.get("nonnegative") is True or "nonnegative=true" in label.lower()
+        positive = (
+            options.get("nonnegative") is True or "nonnegative=true" in f"{label}{entry}".lower()
+        )
         size = 1 if options.get("block") == 1 or re.search(r"\bblock=1\b", label) else block
         name = r"$\ell_1$ theory" + ", non-negative" * positive + ", complex" * (field != "real")
         name += f", blocks of {size}" * (size > 1)

@@ -107,3 +107,15 @@ def test_an_estimate_that_ignores_the_level_is_judged_whole(metrics, tmp_path):
     tuned = tune(run(spec, tmp_path, workers=1, progress=False), "validation_error")
     assert (tuned.recovered == 1).all()
     assert (tuned.tuned_s.sel(solver=["oracle", "omp"]).T == [4, 8]).all()
+
+
+def test_entries_of_one_name_are_tuned_apart(tmp_path):
+    spec = {"design": "gaussian", "n": 20, "d": 30, "s_star": 3, "sigma2": 0.5, "seeds": 4}
+    swept = {"name": "lasso", "s": "max", "penalty": [0.5, 2]}
+    spec |= {"s": [2, 4], "solvers": ["lasso", swept]}
+    ds = run(spec, tmp_path, workers=1, progress=False)
+    tuned = tune(ds, "l2_error").l2_error
+    of_swept = ds.l2_error.drop_sel(solver="lasso").min(["solver", "s"])
+    np.testing.assert_array_equal(tuned.sel(solver="lasso(s=max) over penalty"), of_swept)
+    of_plain = ds.l2_error.sel(solver="lasso").min("s")
+    np.testing.assert_array_equal(tuned.sel(solver="lasso"), of_plain)
