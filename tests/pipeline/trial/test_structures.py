@@ -225,3 +225,15 @@ def test_bic_weighs_the_choice_of_a_support_once_for_all_snapshots(tmp_path, fie
     }
     ds = sweep(tmp_path / "s", workers=1, snapshots=16, field=field, **keys)
     assert (ds.bic.idxmin("s") == 4).all()
+
+
+@pytest.mark.parametrize("own", [{"s": "max"}, {}])
+def test_a_group_lasso_at_max_reaches_its_penalty_with_more_columns_than_rows(own):
+    seen, entry = [], {"name": "lasso", "penalty": 1.5} | own
+    spec = {"n": 12, "d": 60, "snapshots": 8, "sigma2": 1, "seeds": 2, "s": 3 if own else "max"}
+    compute(**spec, solvers=[entry], observe=seen.append)
+    assert len(seen) == 2
+    for (trial,) in seen:
+        corr = (trial.A / np.linalg.norm(trial.A, axis=0)).T @ (trial.y - trial.A @ trial.estimate)
+        assert len(trial.support) > 12
+        assert np.linalg.norm(corr, axis=1).max() == pytest.approx(1.5)
