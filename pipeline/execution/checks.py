@@ -207,7 +207,7 @@ def _agrees(variable: Variable, was: NDArray[Any], arrays: Arrays) -> NDArray[np
     if variable.solved and variable.power:
         worst = variable.worst or "response_power"
         scale = arrays[worst][0] if isinstance(worst, str) else worst
-    close = np.isclose(now**root, was**root, TOLERANCE, TOLERANCE * scale**root)
+    close = np.isclose(now**root, was**root, TOLERANCE, TOLERANCE * np.nan_to_num(scale) ** root)
     return np.asarray(np.isnan(was) | close)
 
 

@@ -372,6 +372,13 @@ def stored_for(names: Iterable[str]) -> list[str]:
     return [name for name in METRICS if name in needed]
 
 
+def companions(variable: Variable) -> list[str]:
+    """What is stored with a variable: for its intervals, or for `tune` to break ties by."""
+    if variable.name == "top_positives":
+        return ["support_size"]
+    return [variable.worst] if isinstance(variable.worst, str) else []
+
+
 def with_derived(ds: "xr.Dataset") -> "xr.Dataset":
     """`ds` with every metric that can be derived from its variables."""
     import xarray as xr

@@ -15,7 +15,14 @@ from pydantic import Field
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.io.documents import lower_keys, read_yaml, validate
 from sparsesweep.pipeline.io.paths import user_path
-from sparsesweep.pipeline.metrics.table import DERIVED, METRICS, SIZES, find_metric, stored_for
+from sparsesweep.pipeline.metrics.table import (
+    DERIVED,
+    METRICS,
+    SIZES,
+    companions,
+    find_metric,
+    stored_for,
+)
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.formula import is_formula, names_in
 from sparsesweep.pipeline.model.grid import Box, Family, Grid
@@ -155,14 +162,12 @@ def _metrics(given: Any, family: Family, axes: set[str], reader: EntryReader) ->
     if "default" in names:
         names |= METRICS.keys() - {*DERIVED, *lacking, *_WORST - {"signal_norm"}, "seconds"}
     asked = stored_for([*names - {"default"}, *["outcome"] * bool(users)])
-    implied = {METRICS[name].worst for name in asked} & _WORST
-    implied |= {"support_size"} if "top_positives" in asked else set()  # `tune` breaks ties by it
-    implied -= {*asked}
+    implied = {other for name in asked for other in companions(METRICS[name])} - {*asked}
     variables = {name: METRICS[name] for name in METRICS if name in {*asked, *implied}}
     status = {"status": variables.pop("status")}
     variables |= {k: v for k, v in SIZES.items() if "problem" in family.parts and k not in axes}
     variables |= {name: Variable(name=name, per="level", meaning=name) for name in users}
-    return {"variables": variables | status, "implied": sorted(map(str, implied)), "metrics": users}
+    return {"variables": variables | status, "implied": sorted(implied), "metrics": users}
 
 
 #: The metrics that give others' values for the estimate 0.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.metrics.table import companions
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.focus import Focus
 from sparsesweep.pipeline.model.grid import Family, Grid
@@ -79,7 +80,7 @@ def compare(
     if refusals:
         raise InputError("; ".join(refusals))
     added = [name for name in new.variables if name not in (*old.variables, *new.implied)]
-    added += [worst for name in added if (worst := new.variables[name].worst) in new.implied]
+    added += [k for name in added for k in companions(new.variables[name]) if k in new.implied]
     variables = {k: v for k, v in new.variables.items() if k in (*old.variables, *added)}
     variables = _joined(old.variables, variables) | old.variables
     variables["status"] = variables.pop("status")

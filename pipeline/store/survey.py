@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Bools, Ints
+from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.model.grid import Box, Grid, Value
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.store.claim import describe_holder, holders
+from sparsesweep.pipeline.store.comparison import remedies
 from sparsesweep.pipeline.store.folder import Location, open_folder
 from sparsesweep.pipeline.store.manifest import Index, places
+from sparsesweep.pipeline.store.migration import JUDGED
 from sparsesweep.pipeline.store.root import read_manifest
 from sparsesweep.pipeline.store.rows import Rows
 from sparsesweep.pipeline.store.snapshot import Snapshot
@@ -173,7 +176,14 @@ def _kinds(
     kind, done = (unfinished & wanted).astype(np.int16) - np.int16(1), rows.done & wanted
     lacks = {name: done & ~rows.held[name] if name in rows.held else done for name in needed}
     if lacks := {name: mask for name, mask in lacks.items() if mask.any()}:
-        repeatable = grid.solvers[cell_at(grid.box, int(tile.cells.max()))[0]].repeatable
+        label = cell_at(grid.box, int(tile.cells.max()))[0]
+        repeatable = grid.solvers[label].repeatable
+        added = [name for name in lacks if grid.variables[name].solved and name not in JUDGED]
+        if added and not repeatable:
+            raise InputError(
+                f"{label!r} is not repeatable, so {', '.join(added)} cannot be added to its stored "
+                f"trials: {remedies(label, may_keep=False)}"
+            )
         patterns, which = np.unique(np.array([*lacks.values()]), axis=1, return_inverse=True)
         for k, pattern in enumerate(patterns.T):
             if names := tuple(name for name, lacked in zip(lacks, pattern, strict=True) if lacked):

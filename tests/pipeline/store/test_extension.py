@@ -149,14 +149,17 @@ def test_a_metric_added_to_part_of_a_store_is_said_to_be_lacking_in_the_rest(tmp
     assert open_sweep(tmp_path).attrs["notes"] == "[]"
 
 
-def test_a_solver_that_is_not_repeatable_gives_every_metric_again_with_a_new_one(tmp_path):
+def test_a_solver_that_is_not_repeatable_takes_a_new_metric_only_if_redone(tmp_path):
     with running(tmp_path) as (held, missing):
         held.mark_unrepeatable("omp")
         held.commit(missing)
     fill(tmp_path)
-    assert fill(tmp_path, metrics=["train_loss"], era=1) == 6
-    assert len(finished(tmp_path, era=1)) == 18
     assert "omp is not repeatable" in open_sweep(tmp_path).attrs["notes"]
+    before = files(tmp_path)
+    with pytest.raises(InputError, match=r"not repeatable, so train_loss cannot .* --redo omp"):
+        fill(tmp_path, metrics=["train_loss"], era=1)
+    assert files(tmp_path) == before
+    assert fill(tmp_path, metrics=["train_loss"], redo=["omp"], era=1) == 6
 
 
 def test_a_redo_leaves_the_others_alone_and_ends_older_datasets(tmp_path):
