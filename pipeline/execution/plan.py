@@ -20,31 +20,31 @@ from sparsesweep.pipeline.problems.setting import ROW_AXES
 from sparsesweep.pipeline.problems.tile import LONGEST_TILE
 from sparsesweep.pipeline.store.survey import Missing
 from sparsesweep.pipeline.trial import Experiment
+from sparsesweep.pipeline.trial.experiment import ENTRY_SECONDS
 
 BLOCK_SECONDS = 1.0
 #: A distributed task costs the driver a few milliseconds, so more workers need longer blocks.
 SECONDS_A_WORKER = 0.02
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 0.05, 20.0
 _BLOCK_BYTES = 64_000_000
-#: Seconds in the interpreter: for a request, and for a trial with a fresh matrix or a fixed one.
-REQUEST_SECONDS, _TRIAL_SECONDS = 3e-4, {True: 2e-4, False: 2e-6}
-_ENTRY_SECONDS = 1e-8  # to draw one entry of a matrix
+REQUEST_SECONDS = 3e-4  # in the interpreter
 _GRAM_SECONDS = 2.5e-11  # to add a row of a matrix to one entry of its Gram matrix
 #: A plug-in is slow if a call takes this long, and several times as long as drawing its matrix.
 _SLOW_CALL = 0.02
-#: A run with less work left than this starts no process for the sake of speed.
-_SHORT_RUN = 3.0
+#: Starting processes costs about as much as threads lose over this many seconds in the interpreter.
+_WORTH_PROCESSES = 0.6
 _LARGEST_GROUP = 2048
 
 
 class _Piece(NamedTuple):
     request: Request
     modelled: float  #: seconds for one trial, by the cost model; 0 if its point does not exist
+    interpreted: float = 0.0  #: those of them that threads cannot overlap
 
     def between(self, start: float, stop: float) -> "_Piece":
         seeds = self.request.seeds
         seeds = range(int(max(start, seeds[0])), int(min(stop, seeds[-1] + 1)))
-        return _Piece(self.request._replace(seeds=seeds), self.modelled)
+        return _Piece(self.request._replace(seeds=seeds), self.modelled, self.interpreted)
 
 
 @dataclass
@@ -55,7 +55,8 @@ class _Lane:
     trials: int  #: not handed out yet
     first: deque[_Piece] = field(default_factory=deque)  #: to go before `pieces`
     seconds: float = 0.0  #: handed out
-    a_trial: float = 0.0  #: seconds, in its latest block
+    latest: list[_Piece] = field(default_factory=list)  #: those of its latest block
+    a_trial: float = 0.0  #: seconds, in that block
 
 
 class Plan:
@@ -78,7 +79,7 @@ class Plan:
         self._most_trials = 1 + _BLOCK_BYTES // sum(v.nbytes for v in trial.arrays.values())
         point = missing.request(0).point
         fresh = experiment.is_fresh(point)
-        drawing = _ENTRY_SECONDS * experiment.matrix_entries(point) if fresh else 0.0
+        drawing = ENTRY_SECONDS * experiment.matrix_entries(point) if fresh else 0.0
         self._users = {*filter(experiment.runs_users_code, grid.solvers)}
         self._needs = lru_cache(_LARGEST_GROUP)(partial(_needs, experiment))
         self._first_guess, apart = {}, {}  # by solver: seconds for a trial, and its lane's name
@@ -116,7 +117,8 @@ class Plan:
         # Blocks shrink towards the end, so that the workers finish together.
         longest = max(BLOCK_SECONDS, workers * SECONDS_A_WORKER)
         self._target = min(longest, max(_SHORTEST_BLOCK, self.seconds_left / (2 * workers)))
-        block = self._block(self._fill(lane))
+        lane.latest = self._fill(lane)
+        block = self._block(lane.latest)
         lane.trials -= block.trials
         lane.seconds += block.seconds
         lane.a_trial = block.seconds / block.trials
@@ -131,6 +133,9 @@ class Plan:
         if report.working and not report.modelled:  # it may have run out of time at its start
             for solver in {request.solver for request in report.left}:
                 self._speed[solver] = 4 * self._speed.get(solver, 4.0)
+        for lane in (lane for lane in self._lanes if lane.latest):
+            trials = sum(len(piece.request.seeds) for piece in lane.latest)
+            lane.a_trial = self._expected(lane.latest) / trials
         for request in reversed(report.left):
             lane = self._lane_of[request.solver]
             lane.first.appendleft(self._piece(request))
@@ -163,9 +168,11 @@ class Plan:
             seconds += REQUEST_SECONDS + each * len(piece.request.seeds)
         return pieces
 
+    def _expected(self, pieces: list[_Piece]) -> float:
+        return sum(REQUEST_SECONDS + self._seconds(p) * len(p.request.seeds) for p in pieces)
+
     def _block(self, pieces: list[_Piece]) -> Block:
-        requests = [piece.request for piece in pieces]
-        seconds = sum(REQUEST_SECONDS + self._seconds(p) * len(p.request.seeds) for p in pieces)
+        requests, seconds = [piece.request for piece in pieces], self._expected(pieces)
         if not (real := [piece.request for piece in pieces if piece.modelled]):
             return Block(requests, seconds, memory=0)
         users_code = not self._users.isdisjoint(request.solver for request in real)
@@ -173,19 +180,19 @@ class Plan:
         memory, matrix = max(
             (self._needs(point, users_code) for point in points), key=itemgetter(0)
         )
-        trials = sum(len(request.seeds) for request in real)
-        interpreted = REQUEST_SECONDS * len(requests) + _TRIAL_SECONDS[matrix is None] * trials
+        interpreted = sum(REQUEST_SECONDS + p.interpreted * len(p.request.seeds) for p in pieces)
         modelled = sum(REQUEST_SECONDS + p.modelled * len(p.request.seeds) for p in pieces)
+        share = interpreted / modelled
         # Until a block has been timed, the estimate is double the cost model's.
-        if self.seconds_left > _SHORT_RUN * (1 if self._speed else 2):
-            self._interpreted = max(self._interpreted, interpreted / modelled)
+        if self.seconds_left * share > _WORTH_PROCESSES * (1 if self._speed else 2):
+            self._interpreted = max(self._interpreted, share)
         return Block(
             requests,
             seconds,
             memory=memory,
             matrix=matrix,
             isolated=users_code,
-            interpreted=min(interpreted / modelled, self._interpreted),
+            interpreted=min(share, self._interpreted),
         )
 
     def _pieces(self, runs: NDArray[np.intp], groups: NDArray[np.intp]) -> Iterator[_Piece]:
@@ -225,12 +232,12 @@ class Plan:
         if not piece.modelled or not experiment.is_fresh(point):
             return 0.0
         products = experiment.sizes(point).n * experiment.gram_entries(point)
-        return _ENTRY_SECONDS * experiment.matrix_entries(point) + _GRAM_SECONDS * products
+        return ENTRY_SECONDS * experiment.matrix_entries(point) + _GRAM_SECONDS * products
 
     def _piece(self, request: Request) -> _Piece:
         if self._experiment.why_skipped(request.point):
             return _Piece(request, 0.0)
-        return _Piece(request, self._experiment.seconds(request.point, request.solver))
+        return _Piece(request, *self._experiment.cost(request.point, request.solver))
 
     def _seconds(self, piece: _Piece) -> float:
         """For one trial. Until a solver has been timed, this errs high."""

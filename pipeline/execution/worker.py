@@ -79,7 +79,7 @@ class Worker:
             crowded = any(not runner.isolated for runner in self._busy)
         # Threads that queue for the interpreter lose time, and would spoil the metric `seconds`.
         timed = self.threads > 1 and "seconds" in self.run.experiment.grid.variables
-        queues = timed or (crowded and block.interpreted * self.threads > 0.5)
+        queues = timed or (crowded and block.interpreted * self.threads > 0.2)
         # The system may kill a process that runs out of memory.
         isolated = block.isolated or queues or (block.matrix is None and block.memory > self.memory)
         try:

@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparsesweep.pipeline.model.grid import Grid, Sizes
 from sparsesweep.pipeline.model.parameters import Point
@@ -22,6 +22,18 @@ _VECTORS = 8
 _MATRICES_KEPT, _LARGE_ENTRIES = 4, 2**23
 #: What is assumed of a `problem` plug-in's sizes, for planning, until it has been called.
 _USUAL_SIZES = Sizes(1000, 1000, 10)
+#: Seconds to draw one entry of a matrix, and to go over it a few times.
+ENTRY_SECONDS = 5e-9
+#: Seconds in the interpreter: for a trial with a fresh matrix or a fixed one, and for a level of a
+#: solver's general form, in lockstep or not.
+_TRIAL_SECONDS, _GENERAL_SECONDS = {True: 2e-4, False: 2e-6}, {True: 3e-4, False: 2e-3}
+
+
+class Cost(NamedTuple):
+    """The rough seconds of one trial."""
+
+    seconds: float
+    interpreted: float  #: those of them that threads cannot overlap
 
 
 class Experiment:
@@ -131,12 +143,19 @@ class Experiment:
 
     def seconds(self, point: Point, solver: str) -> float:
         """Rough seconds for one trial at a point that exists. It refuses a job past a limit."""
+        return self.cost(point, solver).seconds
+
+    def cost(self, point: Point, solver: str) -> Cost:
         sizes = n, d, _ = self.sizes(point)
-        at = self.setting(point)
+        at, call = self.setting(point), self.call(point, solver)
+        interpreted = _TRIAL_SECONDS[at.is_fresh]
+        is_vector = not (at.is_complex or "snapshots" in point or at.is_matrix_free)
+        if call.solver and not (is_vector and call.solver.is_fast(call.options)):
+            interpreted += _GENERAL_SECONDS[call.solver.lockstep] * len(call.solved)
         if at.is_whole or at.is_matrix_free:  # some hundred fast products at each level
-            return 1e-6 * d * len(self.call(point, solver).solved)
-        drawing = 2e-4 + 1e-8 * n * d if self.is_fresh(point) else 6e-6
-        return drawing + self.call(point, solver).seconds(sizes)
+            return Cost(interpreted + 1e-6 * d * len(call.solved), interpreted)
+        drawing = ENTRY_SECONDS * n * d if at.is_fresh else 4e-6
+        return Cost(interpreted + drawing + call.seconds(sizes), interpreted)
 
 
 def why_skipped(grid: Grid, at: Setting) -> str | None:
