@@ -112,6 +112,7 @@ class Plan:
             return None
         lane = min(lanes, key=lambda lane: lane.seconds)
         if not lane.a_trial:
+            self._target = _SHORTEST_BLOCK  # one piece says little of the time that is left
             lane.first.append(next(lane.pieces))
             lane.a_trial = self._seconds(lane.first[0])
         # Blocks shrink towards the end, so that the workers finish together.
