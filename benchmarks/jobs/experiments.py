@@ -224,7 +224,9 @@ def memory_row(scratch: Scratch) -> Row:
 
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
-        yield tuned_row(Path(name), 100)
-        yield complex_row(Path(name), 1500)
+        # A script's workers are running already. A sweep starts its own, which a long one repays.
+        for times in (1, 10):
+            yield tuned_row(Path(name), 100 * times)
+            yield complex_row(Path(name), 1500 * times)
         yield from plugin_rows(Path(name), 50_000)  # so that starting a worker counts for little
         yield memory_row(Scratch(name))
