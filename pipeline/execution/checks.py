@@ -167,7 +167,9 @@ def difference(
         differs = _steady(experiment.grid, differs, flips)
     for name, places in differs.items():
         was, is_now = (arrays[name][places][0] for arrays in (stored, now.arrays))
-        return f"at {where}, {name} was {was:.6g} and is now {is_now:.6g}"
+        only_metrics = differs.keys() <= experiment.grid.metrics.keys()
+        hint = " (if that metric has changed, give the metric a new label)" * only_metrics
+        return f"at {where}, {name} was {was:.6g} and is now {is_now:.6g}{hint}"
     return None
 
 

@@ -81,7 +81,7 @@ def establish(
             _decide(store, inquiry, verdict, trust)
         elif verdict and verdict.difference:
             raise InputError(
-                f"a plug-in no longer gives the problems that {store} holds results for: "
+                f"a plug-in no longer gives the problems or the values that {store} holds: "
                 f"{verdict.difference}. Restore it and what it reads, or use a new store"
             )
     return trust
@@ -126,8 +126,8 @@ def _inquiries(
 
 
 def _about_problems(store: Store) -> list[_Inquiry]:
-    """New solvers must meet the very problems that the store's others met."""
-    if not any(part.call for parts in store.grid.family.parts.values() for part in parts.values()):
+    """New solvers must meet the very problems and metrics that the store's others met."""
+    if not any(part.call for role, _, part in store.grid.components() if role != "solver"):
         return []
     with contextlib.suppress(InputError):  # there is no store yet
         whole = Store(str(store))

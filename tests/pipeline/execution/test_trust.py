@@ -28,6 +28,9 @@ def solve(A, y, s, power=1):
 def design(rng, n, d):
     return number("scale") * rng.standard_normal((n, d))
 
+def score(trial):
+    return number("scale")
+
 def lucky(A, y, s):
     return np.random.default_rng().standard_normal(A.shape[1])
 
@@ -99,6 +102,14 @@ def test_a_changed_design_is_refused_whichever_solver_would_meet_it(go, tmp_path
     (tmp_path / "scale").write_text("2")
     with pytest.raises(InputError, match="is now"):
         go(**given | later)
+
+
+@pytest.mark.parametrize("later", ["omp", "ols"])
+def test_a_changed_metric_is_named_whichever_solver_would_meet_it(go, tmp_path, later):
+    go(solvers=["omp"], metrics=[go.call("score")])
+    (tmp_path / "scale").write_text("2")
+    with pytest.raises(InputError, match=r"score was 1 and is now 2 .* the metric a new label"):
+        go(solvers=[later], metrics=[go.call("score")])
 
 
 def test_a_changed_built_in_solver_is_refused(go, monkeypatch):
