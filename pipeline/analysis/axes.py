@@ -62,7 +62,7 @@ def _along_option(result: xr.Dataset, name: str) -> xr.Dataset:
 
 
 def _short(value: object) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    return f"{value:.12g}" if isinstance(value, float) else str(value).removeprefix("=")
 
 
 def is_geometric(values: ArrayLike) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from sparsesweep.common.errors import InputError, unknown
+from sparsesweep.pipeline.analysis.results import entries
 
 #: Grid values are rounded to 12 significant digits, so anything this close means one of them.
 SAME = 1e-11
@@ -67,6 +69,7 @@ def select(ds: xr.Dataset, /, **where: Any) -> xr.Dataset:
 
     Each is a value, which drops the dimension, a list, or a `slice` that includes both ends.
     Any coordinate will do, such as a swept solver option, or an ``n`` that follows from ``delta``.
+    A ``solver`` may be given by its entry, which stands for all the values of its swept options.
     """
     # Dimensions go first: they may leave a derived coordinate with one dimension to select along.
     for name in sorted(where, key=lambda name: name not in ds.dims):
@@ -82,12 +85,14 @@ def _select_one(ds: xr.Dataset, name: str, wanted: Any) -> xr.Dataset:
         sources = " and ".join(map(str, coordinate.dims))
         raise InputError(f"{name} depends on {sources}; give one value for one of those as well")
     grid = np.atleast_1d(coordinate.values)
-    items = _items(wanted)
+    items, groups = _items(wanted), np.array(entries(ds), object) if name == "solver" else grid
     kept = [item for item in items if not isinstance(item, Without)]
-    chosen = _any_matches(name, grid, kept) if kept or not items else np.ones(len(grid), bool)
+    chosen = (
+        _any_matches(name, grid, groups, kept) if kept or not items else np.ones(len(grid), bool)
+    )
     for item in items:
         if isinstance(item, Without):
-            chosen &= ~_any_matches(name, grid, _items(item.unwanted))
+            chosen &= ~_any_matches(name, grid, groups, _items(item.unwanted))
     found = np.flatnonzero(chosen)
     if not len(found):
         raise InputError(f"no value of {name} is left")
@@ -99,11 +104,16 @@ def _select_one(ds: xr.Dataset, name: str, wanted: Any) -> xr.Dataset:
     return ds.isel({coordinate.dims[0]: slice(found[0], found[-1] + 1) if unbroken else found})
 
 
-def _any_matches(name: str, grid: NDArray[Any], items: list[Any]) -> NDArray[np.bool_]:
+def _any_matches(
+    name: str, grid: NDArray[Any], groups: NDArray[Any], items: list[Any]
+) -> NDArray[np.bool_]:
+    """An item that is no value of `grid` may name some of them by their `groups`."""
     if not items:
         raise InputError(f"no value is given for {name}")
-    parts = [part for item in items for part in _split_labels(grid, item)]
-    return np.asarray(np.any([_matches(name, grid, part) for part in parts], axis=0))
+    others = set() if groups is grid else {*groups} - {*grid}
+    parts = [part for item in items for part in _split_labels(np.append(grid, groups), item)]
+    among = (groups if isinstance(part, str) and part in others else grid for part in parts)
+    return np.asarray(np.any([*map(partial(_matches, name), among, parts)], axis=0))
 
 
 def _split_labels(grid: NDArray[Any], item: Any) -> list[Any]:
@@ -116,9 +126,9 @@ def _split_labels(grid: NDArray[Any], item: Any) -> list[Any]:
 def _matches(name: str, grid: NDArray[Any], item: Any) -> NDArray[np.bool_]:
     """Where `grid` holds `item`; never nowhere."""
     if isinstance(item, slice):
-        return _within(name, _numbers(grid), item)
+        return _within(name, numbers_in(grid), item)
     if isinstance(item, Real) and not isinstance(item, bool):
-        numbers = _numbers(grid)
+        numbers = numbers_in(grid)
         if (match := np.isclose(numbers, float(item), rtol=SAME, atol=0)).any():
             return np.asarray(match)
         if len(np.unique(numbers[match := _rounds_to(numbers, float(item))])) == 1:
@@ -153,7 +163,7 @@ def _within(name: str, numbers: NDArray[np.float64], span: slice) -> NDArray[np.
     return np.asarray(match)
 
 
-def _numbers(grid: NDArray[Any]) -> NDArray[np.float64]:
+def numbers_in(grid: NDArray[Any]) -> NDArray[np.float64]:
     """`grid` as floats. A solver option may mix numbers with words, which become NaN."""
     if grid.dtype.kind in "iuf":
         return grid.astype(float)

@@ -14,7 +14,9 @@ from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.observations import higher_is_better, observe
 from sparsesweep.pipeline.analysis.results import entries, merged_solvers, notes
+from sparsesweep.pipeline.analysis.selection import numbers_in
 from sparsesweep.pipeline.model.status import Status
+from sparsesweep.pipeline.model.variable import Variable
 
 #: A tuned trial takes the first of these that any of its candidates has.
 _PRECEDENCE = (Status.UNASKED, Status.PENDING, Status.FAILED, Status.DONE, Status.SKIPPED)
@@ -45,7 +47,8 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
             else "there is nothing to tune: that needs several levels, or a swept solver option"
         )
     swept = [key for key in ds.coords if key != "solver" and ds[key].dims in [("solver",), ("s",)]]
-    choices = {f"tuned_{key}": ds[key] for key in swept if ds[key].dtype.kind in "iuf"}
+    choices = {f"tuned_{key}": ds[key].copy(data=numbers_in(ds[key].values)) for key in swept}
+    choices = {key: values for key, values in choices.items() if values.notnull().any()}
     arrays = {key: x.variable.to_base_variable() for key, x in ({**ds} | choices).items()}
     loss, status = arrays[variable.name], arrays["status"]
     if not {*status.dims} <= {*loss.dims}:
@@ -64,6 +67,8 @@ def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
         tuned[key].attrs = ds[key].attrs
         if ds[key].dtype == bool:
             tuned[key] = tuned[key] == 1
+    if "tuned_s" in tuned:  # without a schema, 0s and 1s would pass for a probability
+        tuned["tuned_s"].attrs = Variable(name="tuned_s", per="level", low=0).attributes()
     said = json.dumps([*notes(ds, intervals=False), f"Each trial is tuned by {variable.name}."])
     tuned.attrs = ds.attrs | merged_solvers(ds, {}) | {"notes": said}
     return tuned.assign_coords(solver=np.array(list(groups), object)).transpose(*status.dims, ...)

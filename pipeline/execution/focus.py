@@ -148,7 +148,7 @@ def _narrow(focus: Focus, x: Floats, asked: Ints, found: Estimates, cap: int) ->
     # With no doubt about any point, this much is left open by the steps between them.
     floor = _reach(*locate(x, probability, found.mean, found.mean, found.mean, found.count)[:3])
     ready = fewest >= min(cap, max(_FEWEST, reached // 2))
-    limit = Limit.COARSE if floor > focus.within and not middles else Limit.CAP
+    limit = Limit.COARSE if focus.within < floor and not middles and reach < math.inf else Limit.CAP
     if ready and seen.spoilt[near].any():
         wanted, limit = asked, Limit.FAILED
     elif fewest >= _FEWEST_IF_COARSE and floor > 0.75 * reach and not middles:

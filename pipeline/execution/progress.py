@@ -89,7 +89,7 @@ class Progress:
             rate = f"{_rate(tally.done / seconds)} a second"
             self._say(f"{tally.done:,} trials done in {duration(seconds)} ({rate}){skipped}")
         if tally.failed:
-            say(f"{tally.failed:,} trials failed: `status` lists them; the next run retries them")
+            say(f"{tally.failed:,} trials failed: see `status`; the next run retries them")
 
     def add(self, report: Report) -> None:
         tally, before = self.tally, self.tally.ended

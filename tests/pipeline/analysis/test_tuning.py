@@ -119,3 +119,15 @@ def test_entries_of_one_name_are_tuned_apart(tmp_path):
     np.testing.assert_array_equal(tuned.sel(solver="lasso(s=max) over penalty"), of_swept)
     of_plain = ds.l2_error.sel(solver="lasso").min("s")
     np.testing.assert_array_equal(tuned.sel(solver="lasso"), of_plain)
+
+
+def test_an_entry_selects_its_solvers_and_a_formula_leaves_the_others_choices():
+    ds = candidates(l2_error=np.arange(np.prod(SHAPE), dtype=float).reshape(SHAPE))
+    assert select(ds, solver="a").solver.values.tolist() == LABELS[:3]
+    assert select(ds, solver="b,a").solver.values.tolist() == LABELS
+    tuned = tune(ds.assign_coords(blend=("solver", ["0.25", "0.5", "1", "=1/n"])), "l2_error")
+    assert (tuned.tuned_blend.sel(solver="a") == 0.25).all()
+    assert tuned.tuned_blend.sel(solver="b").isnull().all()
+    levels = summarize(tuned, "tuned_s")
+    assert (levels["mean"] == 1).all()
+    assert (levels.ci_low > 0.99).all()
