@@ -14,7 +14,7 @@ from sparsesweep.common.arrays import EPS, Bools, Floats, Ints, Numbers, padded
 from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg.columns import Columns, copy_column, correlate, laid_out
 from sparsesweep.solvers.linalg.jit import inlined, part, step
-from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, prefetch, splat, store
+from sparsesweep.solvers.linalg.lanes import WIDTH, bits_at_least, fma, load, prefetch, splat, store
 from sparsesweep.solvers.linalg.vectors import dot, zero_rows
 from sparsesweep.solvers.losses import SQUARED
 from sparsesweep.solvers.results import Outcome
@@ -294,13 +294,18 @@ def _best_all(state: _State, which: Ints, out: Ints) -> None:
 def _best(state: _State, t: int) -> int:
     sizes, allowed, floor, noise = state.sizes[t], state.allowed[t], state.floor, state.noise[t]
     best, bar, block, divides = -1, 0.0, len(sizes) // len(floor), len(state.orthogonal) > 0
-    for group in range(len(floor)):
-        size = sizes[np.uintp(group * block)]
-        for j in range(1, block):
-            size += sizes[group * block + j]
-        share = state.orthogonal[t, group] if divides else 1.0
-        if size > bar * share and share * allowed[group] > 0 and size > noise**2 * floor[group]:
-            best, bar = group, size / share * TIE
+    for first in range(0, len(floor), WIDTH):
+        end = min(first + WIDTH, len(floor))
+        in_lanes = block == 1 and end == first + WIDTH and not divides
+        if in_lanes and not bits_at_least(load(sizes, first), splat(bar)):
+            continue
+        for group in range(first, end):
+            size = sizes[group * block]
+            for j in range(1, block):
+                size += sizes[group * block + j]
+            share = state.orthogonal[t, group] if divides else 1.0
+            if size > bar * share and share * allowed[group] > 0 and size > noise**2 * floor[group]:
+                best, bar = group, size / share * TIE
     return best
 
 
