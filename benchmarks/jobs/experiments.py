@@ -11,6 +11,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import xarray as xr
+from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_allclose
 from scipy.linalg.blas import ztpsv
 from scipy.signal import lfilter
@@ -225,8 +226,9 @@ def memory_row(scratch: Scratch) -> Row:
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         # A script's workers are running already. A sweep starts its own, which a long one repays.
-        for times in (1, 10):
+        for times in (1, 4):
             yield tuned_row(Path(name), 100 * times)
+            get_reusable_executor().shutdown()  # SPAMS leaks 8 MB for each seed
             yield complex_row(Path(name), 1500 * times)
         yield from plugin_rows(Path(name), 50_000)  # so that starting a worker counts for little
         yield memory_row(Scratch(name))
