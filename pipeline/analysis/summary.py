@@ -87,7 +87,12 @@ def average(
 ) -> dict[str, Any]:
     """The columns for a mean, given the `extremes` of `unseen` trials and `limits` on any value."""
     found = found._replace(mean=found.mean.where((found.size > 0) & (found.failed == 0)))
-    low, high = for_mean(found, *unseen, confidence)
+    low, high = xr.apply_ufunc(  # on bare arrays, since xarray takes milliseconds an operation
+        lambda floor, ceiling, *sample: for_mean(Moments(*sample), floor, ceiling, confidence),
+        *unseen,
+        *found,
+        output_core_dims=[[], []],
+    )
     spread = found.squares / (found.size - 1).where(found.size > 1)
     return {
         "mean": found.mean,

@@ -152,6 +152,12 @@ class Chunks:
             rows.forget(lost)
         return rows
 
+    def read_alone(self, index: Index, name: str) -> tuple[NDArray[Any], Bools]:
+        """A variable's chunk and the trials in it, without the status that says which should be."""
+        data = self.folder.read(key := self.manifest.key(name, index))
+        holds = self._holds(name, index, data, {})
+        return self._values(name, key, data), holds
+
     def _status(self, index: Index, data: bytes | None) -> Rows:
         rows = Rows.pending(self.size, self.manifest.measured)
         if data is not None:

@@ -1,5 +1,6 @@
 """A store as a lazy xarray Dataset."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -14,7 +15,7 @@ import xarray as xr
 from dask.layers import ArrayBlockIdDep
 from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Ints
+from sparsesweep.common.arrays import Bools, Ints
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.table import with_derived
@@ -303,19 +304,30 @@ class _View:
         values, held = np.empty((*done.shape, *levels), _shown_as(variable)), done.copy()
         for index, take, put in self._tiles(spans):
             if (wanted := done[put]).any():
-                rows = self.snapshot.tile(
-                    index, [name], expected=index not in self.snapshot.in_journal
-                )
-                if (wanted & ~rows.done.reshape(shape)[take]).any():
-                    raise DamageError(f"{manifest.key('status', index)} has lost trials")
-                held[put] &= rows.held[name].reshape(shape)[take]
-                stored = rows.values[name].reshape(*shape, *levels)[take]
+                stored, holds = self._chunk(index, name, take, wanted)
+                held[put] &= holds
+                stored = stored.reshape(*shape, *levels)[take]
                 if variable.fill == -1 and stored.min() < 0:
                     stored = np.where(stored < 0, np.nan, stored)
                 values[put] = stored
         if not held.all():
             values[~held] = np.nan
         return values
+
+    def _chunk(self, index: Index, name: str, take: Any, done: Bools) -> tuple[Any, Bools]:
+        """A tile's values, and which of the trials to `take` have them. Some are known `done`."""
+        snapshot, manifest = self.snapshot, self.snapshot.manifest
+        is_folded = index not in snapshot.in_journal
+        if is_folded and manifest.chunk_format > 1 and name not in manifest.unfilled:
+            # Only if some are lacking need the status be read again, to say why.
+            with contextlib.suppress(DamageError):
+                values, holds = snapshot.chunks.read_alone(index, name)
+                if ((holds := holds.reshape(manifest.tile_shape)[take]) >= done).all():
+                    return values, holds
+        rows = snapshot.tile(index, [name], expected=is_folded)
+        if (done & ~rows.done.reshape(manifest.tile_shape)[take]).any():
+            raise DamageError(f"{manifest.key('status', index)} has lost trials")
+        return rows.values[name], rows.held[name].reshape(manifest.tile_shape)[take]
 
 
 def _by_tile(found: Ints, length: int) -> list[tuple[int, Any, Any]]:
@@ -326,7 +338,8 @@ def _by_tile(found: Ints, length: int) -> list[tuple[int, Any, Any]]:
 
 
 def _as_slice(indices: Ints) -> Any:
-    return slice(indices[0], indices[-1] + 1) if (np.diff(indices) == 1).all() else indices
+    is_run = len(indices) == 1 or (np.diff(indices) == 1).all()
+    return slice(indices[0], indices[-1] + 1) if is_run else indices
 
 
 def _mesh(axes: tuple[Any, ...]) -> tuple[Any, ...]:
