@@ -31,7 +31,7 @@ PLUGIN_KEYS = ("normalize", "operator")
 _PLUGIN_CALL = 5e-3
 #: Problems go through a solver in lockstep in runs of at most this many, and these rough seconds.
 _LONGEST_RUN, _RUN_SECONDS = 32, 0.3
-_STOPS = {"penalty", "residual_norm"}
+_STOPS = ("penalty", "residual_norm")
 _DIVERGED = int(Outcome.DIVERGED)
 
 
@@ -92,7 +92,7 @@ def plan_call(levels: list[int] | str, component: Component, numbers: Mapping[st
         own := options.pop("s", None if not solver or solver.needs_level else numbers["d"])
     ) is not None:
         solved = np.array(levels_at(own, numbers), np.int64)
-    stops = solver and "penalty" in solver.defaults and options.keys() & _STOPS
+    stops = solver and "penalty" in solver.defaults and any(map(options.get, _STOPS))
     if stops and (levels if own is None else own) == "max":
         solved = np.array([numbers["d"]])  # a complex or grouped support can outgrow n
     for key, value in options.items():

@@ -237,3 +237,9 @@ def test_a_group_lasso_at_max_reaches_its_penalty_with_more_columns_than_rows(ow
         corr = (trial.A / np.linalg.norm(trial.A, axis=0)).T @ (trial.y - trial.A @ trial.estimate)
         assert len(trial.support) > 12
         assert np.linalg.norm(corr, axis=1).max() == pytest.approx(1.5)
+
+
+def test_with_no_penalty_the_lasso_at_max_converges_at_n_columns():
+    seen = []
+    compute(n=12, d=60, sigma2=1, seeds=2, s="max", solvers=["lasso"], observe=seen.append)
+    assert [(len(trial.support), trial.found.outcome) for (trial,) in seen] == [(12, 0)] * 2
