@@ -16,7 +16,14 @@ from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.linalg.columns import laid_out, measure
 from sparsesweep.solvers.linalg.jit import step
 from sparsesweep.solvers.problem import Batch, Matrix
-from sparsesweep.solvers.results import OUTCOME_NAMES, POWER_OF_Y, Estimates, Fit, Outcome, Path
+from sparsesweep.solvers.results import (
+    DIVERGED,
+    OUTCOME_NAMES,
+    POWER_OF_Y,
+    Estimates,
+    Fit,
+    Path,
+)
 from sparsesweep.solvers.support import find_support
 
 if TYPE_CHECKING:
@@ -36,7 +43,6 @@ SAFE_RANGE = 1e100
 #: For each field of `Fit` but `coef`, a value for each level and problem, as ``[l][t]``.
 Fields = dict[str, Any]
 
-_DIVERGED = Outcome.DIVERGED.value
 _NUMBERS = ("iterations", "intercept", "penalty")
 
 
@@ -258,7 +264,7 @@ def _scatter(
     for t in range(size.shape[0]):
         for level in range(size.shape[1]):
             count = found.size[t, level]
-            if found.outcome[t, level] == _DIVERGED:
+            if found.outcome[t, level] == DIVERGED:
                 count = 0
                 for j in range(d):
                     coef[t, level, j] = np.nan

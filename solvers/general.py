@@ -13,6 +13,7 @@ from sparsesweep.common.arrays import Floats, Ints, Numbers, require_finite
 from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.losses import LOSSES, SQUARED, Loss
 from sparsesweep.solvers.results import (
+    DIVERGED,
     OUTCOME_NAMES,
     POWER_OF_Y,
     RESIDUE,
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 PIECE_ENTRIES = 2**17
 #: And at most this many in an s×s factor for each problem.
 FACTOR_ENTRIES = 2**23
-_DIVERGED = Outcome.DIVERGED.value  # NumPy takes far longer over an enum than over a number
 
 
 @dataclass(frozen=True)
@@ -147,15 +147,15 @@ def _judged(problem: Problem, found: Estimate, may_diverge: bool) -> Estimate:
         if may_diverge and sound.any():
             at_zero = problem.value(np.zeros_like(problem.y))
             sound &= problem.value(problem.A.forward(x)) <= at_zero + SAME_LOSS * np.abs(at_zero)
-    outcome[~sound] = _DIVERGED
-    if (diverged := outcome == _DIVERGED).any():
+    outcome[~sound] = DIVERGED
+    if (diverged := outcome == DIVERGED).any():
         x = np.where(diverged[:, None, None], 0, x)
     return replace(found, x=x, iterations=np.full(m, found.iterations, np.int64), outcome=outcome)
 
 
 def _supports(problem: Problem, found: Estimate) -> list[Ints]:
     if found.support is not None:
-        pairs = zip(found.support, (found.outcome == _DIVERGED).tolist(), strict=True)
+        pairs = zip(found.support, (found.outcome == DIVERGED).tolist(), strict=True)
         return [support[:0] if diverged else support for support, diverged in pairs]
     sizes = Structure().sizes(found.x * problem.A.norms)
     groups = problem.structure.grouped(sizes)
@@ -214,7 +214,7 @@ def _restore_scale(problem: Problem, found: Estimate, out: Numbers) -> None:
             out *= problem.unit[:, None, None]
             if not np.isfinite(out).all() or (out.any(axis=2) != found.x.any(axis=2)).any():
                 raise InputError("the scales of A and y differ so much that float64 cannot hold x")
-    out[found.outcome == _DIVERGED] = np.nan
+    out[found.outcome == DIVERGED] = np.nan
 
 
 def _fields(problem: Problem, found: Estimate) -> dict[str, list[Any]]:

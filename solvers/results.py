@@ -24,6 +24,8 @@ class Outcome(IntEnum):
     SEPARABLE = 5  #: the loss falls for ever as x grows, so the fit was stopped at a finite x
 
 
+#: As a plain number, for kernels, and because NumPy takes far longer over an enum.
+DIVERGED = Outcome.DIVERGED.value
 #: Each outcome as a `Fit` names it.
 OUTCOME_NAMES = np.array([outcome.name.lower() for outcome in Outcome], object)
 #: On unit-norm columns, what an iteration leaves behind is under this share of the largest entry.

@@ -7,9 +7,7 @@ from sparsesweep.solvers.linalg.columns import Columns, mix
 from sparsesweep.solvers.linalg.jit import inlined, step
 from sparsesweep.solvers.linalg.vectors import dot
 from sparsesweep.solvers.problem import Batch
-from sparsesweep.solvers.results import SAME_LOSS, Estimates, Outcome, Path
-
-_DIVERGED = Outcome.DIVERGED.value
+from sparsesweep.solvers.results import DIVERGED, SAME_LOSS, Estimates, Path
 
 
 @step
@@ -59,7 +57,7 @@ def _mark_diverged(
                 x[k] = found.coef[t, level, k] * rescale[index[k]]
                 limit += 2 * x[k] * corr[t, index[k]]
             if len(index) and not _image_within(columns, index, x, limit, image):
-                found.outcome[t, level], found.size[t, level] = _DIVERGED, 0
+                found.outcome[t, level], found.size[t, level] = DIVERGED, 0
                 count += 1
     return count
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.analysis.fold import Block
 from sparsesweep.pipeline.analysis.results import entries, in_spec_order, merged_solvers
+from sparsesweep.pipeline.model.component import option_text
 
 
 def check_axis(values: xr.DataArray, name: str) -> None:
@@ -50,7 +51,9 @@ def _along_option(result: xr.Dataset, name: str) -> xr.Dataset:
     curves: dict[str, str] = {}
     table: dict[str, Block] = {}
     for k, (label, value) in enumerate(values.items()):
-        rest = [f"{key}={_short(options.at[label, key])}" for key in options if telling[key][label]]
+        rest = [
+            f"{key}={option_text(options.at[label, key])}" for key in options if telling[key][label]
+        ]
         curves[label] = entry[label] + f"({', '.join(rest)})" * bool(rest)
         row = table.setdefault(curves[label], np.full(len(grid), -1))
         row[slice(None) if pd.isna(value) else grid == value] = k
@@ -59,10 +62,6 @@ def _along_option(result: xr.Dataset, name: str) -> xr.Dataset:
     blanks = {key: np.nan if x.dtype.kind == "f" else x.dtype.type() for key, x in joined.items()}
     joined = joined.assign({key: x.where(places >= 0, blanks[key]) for key, x in joined.items()})
     return joined.rename(curve="solver").assign_attrs(merged_solvers(result, curves))
-
-
-def _short(value: object) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(value).removeprefix("=")
 
 
 def is_geometric(values: ArrayLike) -> bool:

@@ -20,7 +20,7 @@ from sparsesweep.pipeline.problems.setting import ROW_AXES
 from sparsesweep.pipeline.problems.tile import LONGEST_TILE
 from sparsesweep.pipeline.store.survey import Missing
 from sparsesweep.pipeline.trial import Experiment
-from sparsesweep.pipeline.trial.experiment import ENTRY_SECONDS
+from sparsesweep.pipeline.trial.experiment import DRAW_SECONDS
 
 BLOCK_SECONDS = 1.0
 #: A distributed task costs the driver a few milliseconds, so more workers need longer blocks.
@@ -79,7 +79,7 @@ class Plan:
         self._most_trials = 1 + _BLOCK_BYTES // sum(v.nbytes for v in trial.arrays.values())
         point = missing.request(0).point
         fresh = experiment.is_fresh(point)
-        drawing = ENTRY_SECONDS * experiment.matrix_entries(point) if fresh else 0.0
+        drawing = DRAW_SECONDS * experiment.matrix_entries(point) if fresh else 0.0
         self._users = {*filter(experiment.runs_users_code, grid.solvers)}
         self._needs = lru_cache(_LARGEST_GROUP)(partial(_needs, experiment))
         self._first_guess, apart = {}, {}  # by solver: seconds for a trial, and its lane's name
@@ -233,7 +233,7 @@ class Plan:
         if not piece.modelled or not experiment.is_fresh(point):
             return 0.0
         products = experiment.sizes(point).n * experiment.gram_entries(point)
-        return ENTRY_SECONDS * experiment.matrix_entries(point) + _GRAM_SECONDS * products
+        return DRAW_SECONDS * experiment.matrix_entries(point) + _GRAM_SECONDS * products
 
     def _piece(self, request: Request) -> _Piece:
         if self._experiment.why_skipped(request.point):

@@ -27,7 +27,7 @@ from sparsesweep.solvers.linalg.lanes import (
 )
 from sparsesweep.solvers.linalg.vectors import add_rows, clear, copy, dot, zero_rows
 from sparsesweep.solvers.problem import Matrix
-from sparsesweep.solvers.results import Estimates, Outcome, Path
+from sparsesweep.solvers.results import DIVERGED, Estimates, Path
 from sparsesweep.solvers.support import find_support
 
 Counts = NDArray[np.int32]
@@ -35,7 +35,6 @@ Counts = NDArray[np.int32]
 CANCELLED = 1e-5
 #: So many rows of Σ on an estimate's columns are kept for the next.
 _KEPT_ROWS = 256
-_DIVERGED = int(Outcome.DIVERGED)
 _LANE = np.arange(float(WIDTH))
 
 
@@ -203,7 +202,7 @@ def _count_levels(
             for i in range(size):
                 count += judge.is_true[judge.chosen[i]]
         top = count if size <= s else _count_top(column, coef, judge, s)
-        kept = found.outcome[t, k] != _DIVERGED
+        kept = found.outcome[t, k] != DIVERGED
         _put(out.true_positives, row, level, count * kept)
         _put(out.top_positives, row, level, top * kept)
         _put(out.support_size, row, level, size * kept)
@@ -358,7 +357,7 @@ def score_directly(
                     error += fitted[k] ** 2
                     loss += (fitted[k] - noise[k]) ** 2
             linf = largest(peak)
-            if found.outcome[t, level] == _DIVERGED or not math.isfinite(squared + loss):
+            if found.outcome[t, level] == DIVERGED or not math.isfinite(squared + loss):
                 squared = linf = error = loss = risk = math.inf
             risk = risk if len(truth.band) else math.nan
             values = loss / n, error / n, math.sqrt(squared), linf, risk
@@ -414,5 +413,5 @@ def score_validation(
             copy(y[place.first + t // place.repeats], misfit)
             add_rows(-1.0, weights[: len(column)], columns, column, misfit)
             error = dot(misfit, misfit) / n
-            is_lost = found.outcome[t, level] == _DIVERGED or math.isnan(error)
+            is_lost = found.outcome[t, level] == DIVERGED or math.isnan(error)
             out[place.row + t, level] = math.inf if is_lost else error

@@ -11,9 +11,7 @@ from sparsesweep.common.caching import cached
 from sparsesweep.pipeline.problems.covariance import quadratic_form
 from sparsesweep.pipeline.problems.setting import row_norms
 from sparsesweep.pipeline.problems.tile import Tile
-from sparsesweep.solvers.results import RESIDUE, Outcome, Path
-
-_DIVERGED = int(Outcome.DIVERGED)
+from sparsesweep.solvers.results import DIVERGED, RESIDUE, Outcome, Path
 
 
 class Estimate(NamedTuple):
@@ -46,7 +44,7 @@ class Trial:
     def __init__(self, tile: Tile, position: int, found: Estimate, s: int) -> None:
         self._tile, self._position, self.found = tile, position, found
         self.s, self.point, self.seed = s, tile.at.point, tile.seeds.tile[position]
-        self.diverged = found.outcome == _DIVERGED
+        self.diverged = found.outcome == DIVERGED
         #: x̂, or NaN if the solver diverged.
         self.estimate = read_only(np.full_like(found.x, np.nan) if self.diverged else found.x)
 

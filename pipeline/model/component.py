@@ -36,11 +36,12 @@ class Component(BaseModel):
 
     def label(self, base: str, shown: Iterable[str]) -> str:
         """`base`, with the values of the options `shown`."""
-        options = ", ".join(f"{key}={_text(self.options[key])}" for key in sorted(shown))
+        options = ", ".join(f"{key}={option_text(self.options[key])}" for key in sorted(shown))
         return f"{base}({options})" if options else base
 
 
-def _text(value: Any) -> str:
+def option_text(value: Any) -> str:
+    """An option's value, as a label shows it."""
     return f"{value:.12g}" if isinstance(value, float) else str(value).removeprefix("=")
 
 

@@ -23,7 +23,7 @@ _MATRICES_KEPT, _LARGE_ENTRIES = 4, 2**23
 #: What is assumed of a `problem` plug-in's sizes, for planning, until it has been called.
 _USUAL_SIZES = Sizes(1000, 1000, 10)
 #: Seconds to draw one entry of a matrix, and to go over it a few times.
-ENTRY_SECONDS = 5e-9
+DRAW_SECONDS = 5e-9
 #: Seconds in the interpreter: for a trial with a fresh matrix or a fixed one, and for a level of a
 #: solver's general form, in lockstep or not.
 _TRIAL_SECONDS, _GENERAL_SECONDS = {True: 2e-4, False: 2e-6}, {True: 3e-4, False: 2e-3}
@@ -154,7 +154,7 @@ class Experiment:
             interpreted += _GENERAL_SECONDS[call.solver.lockstep] * len(call.solved)
         if at.is_whole or at.is_matrix_free:  # some hundred fast products at each level
             return Cost(interpreted + 1e-6 * d * len(call.solved), interpreted)
-        drawing = ENTRY_SECONDS * n * d if at.is_fresh else 4e-6
+        drawing = DRAW_SECONDS * n * d if at.is_fresh else 4e-6
         return Cost(interpreted + drawing + call.seconds(sizes), interpreted)
 
 

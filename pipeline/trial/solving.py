@@ -23,7 +23,7 @@ from sparsesweep.pipeline.plugins.loading import describe
 from sparsesweep.pipeline.problems.tile import DesignMatrix, Tile, tile_of
 from sparsesweep.solvers.api import Solver, find_solver
 from sparsesweep.solvers.direct import solve_directly
-from sparsesweep.solvers.results import Fit, Outcome, Path
+from sparsesweep.solvers.results import DIVERGED, Fit, Outcome, Path
 
 #: The keys of a plug-in's entry that say how it is given A, and are not passed on to it.
 PLUGIN_KEYS = ("normalize", "operator")
@@ -32,7 +32,6 @@ _PLUGIN_CALL = 5e-3
 #: Problems go through a solver in lockstep in runs of at most this many, and these rough seconds.
 _LONGEST_RUN, _RUN_SECONDS = 32, 0.3
 _STOPS = ("penalty", "residual_norm")
-_DIVERGED = int(Outcome.DIVERGED)
 
 
 def numbers_at(point: Point, sizes: Sizes) -> dict[str, Any]:
@@ -291,7 +290,7 @@ def _call_plugin(
             outcome[t, k], iterations[t, k] = Outcome[result.outcome.upper()], result.iterations
             losses[t, k], result = (
                 result.losses,
-                0 * x[t, k] if outcome[t, k] == _DIVERGED else result.coef,
+                0 * x[t, k] if outcome[t, k] == DIVERGED else result.coef,
             )
         x[t, k] = as_array(result, "the solver's result", shape, names, kind)
         return caller.seconds
@@ -313,7 +312,7 @@ def _call_plugin(
         with np.errstate(over="ignore", invalid="ignore"):
             x *= matrix.equalising.reshape(-1, *[1] * len(shape[1:]))
     lost = ~np.isfinite(x.reshape(*seconds.shape, -1)).all(axis=2)
-    x[lost], outcome[lost] = 0.0, _DIVERGED
+    x[lost], outcome[lost] = 0.0, DIVERGED
     if not (tile.is_real_vector and tile.matrix.is_array):
         rows = zip(x[:count], outcome, iterations, losses, strict=False)
         return Solution([list(map(Estimate, *row)) for row in rows], seconds[:count], errors)

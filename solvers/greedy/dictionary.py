@@ -66,7 +66,7 @@ class Dictionary(NamedTuple):
         return cls(data, transposed, shift, scale, diag, error, gram, rank, tall, rounding, limit)
 
 
-def _centring(matrix: Matrix) -> "Moments":
+def _centring(matrix: Matrix) -> "Centring":
     return moments(matrix.A)
 
 
@@ -82,7 +82,7 @@ def _centred_gram(matrix: Matrix) -> Floats:
     return scaled_gram(gram, scale * diag, diag)
 
 
-class Moments(NamedTuple):
+class Centring(NamedTuple):
     """For each column of an array."""
 
     mean: Floats
@@ -92,16 +92,16 @@ class Moments(NamedTuple):
     error: Floats  #: the rounding error of an entry about as large as the mean
 
 
-def moments(A: Floats) -> Moments:
-    found = np.zeros((len(Moments._fields), A.shape[1]))
+def moments(A: Floats) -> Centring:
+    found = np.zeros((len(Centring._fields), A.shape[1]))
     data, by_rows = laid_out(A.T)  # so that a single column is read by lanes
     _moments(data, not by_rows, found)
-    return Moments(found[0], found[1], found[2], found[3], found[4])
+    return Centring(found[0], found[1], found[2], found[3], found[4])
 
 
 @step
 def _moments(data: Floats, transposed: bool, out: Floats) -> None:
-    """Fill the rows of `out`, which start as zeros, with the fields of `Moments`."""
+    """Fill the rows of `out`, which start as zeros, with the fields of `Centring`."""
     mean, squares, sums = out[0], out[1], out[2]
     n = data.size // len(mean)
     for _ in range(2):  # the second round measures from the first one's mean, and corrects it
