@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test test-slow test-services lowest lint bench lock
@@ -29,7 +29,7 @@ bench: .venv/has-bench  ## JOBS="greedy sweeps" runs only those
 	$(BIN)/python -m benchmarks $(JOBS)
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --upgrade \
 		--no-header --no-annotate --quiet --output-file requirements.lock
 
 $(BIN)/python:

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from types import ModuleType
 
 import numba
+import numpy as np
 import scipy.linalg  # noqa: F401  (so that its BLAS, like NumPy's, picks a kernel unprompted)
+from scipy.sparse.linalg import LinearOperator
 from threadpoolctl import threadpool_info, threadpool_limits
 
 #: For the kernel that a current OpenBLAS picks, the best one in the old OpenBLAS inside SPAMS.
@@ -18,6 +20,10 @@ _SPAMS_KERNELS = {
     "Cooperlake": "SkylakeX",
     "SapphireRapids": "SkylakeX",
 }
+
+
+# spgl1 asks `np.isreal(A).all()` of an operator, which NumPy answers with a plain bool.
+LinearOperator.imag = np.zeros(1)
 
 
 def _import_spams() -> ModuleType:

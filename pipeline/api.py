@@ -1,5 +1,7 @@
 """Running, forecasting and repairing a sweep from Python."""
 
+from __future__ import annotations  # so that `inspect.signature` needs neither Dask nor xarray
+
 import contextlib
 import os
 from collections.abc import Iterable
@@ -26,12 +28,12 @@ def run(
     spec: SpecLike,
     store: Location,
     *,
-    client: "Client | None" = None,
+    client: Client | None = None,
     workers: int | None = None,
     progress: bool = True,
     redo: Labels = (),
     keep: Labels = (),
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Compute what `store` lacks of `spec`, and return the spec's trials as `open_sweep` would.
 
     `spec` is a YAML file, a dict or a `Spec`. Without a `client`, the work runs on `workers` cores

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cached_property, update_wrapper, wraps
-from typing import TYPE_CHECKING, Annotated, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,8 +31,6 @@ from sparsesweep.solvers.support import mark_diverged
 if TYPE_CHECKING:
     from sparsesweep.solvers.general import Estimate, Problem
 
-P = ParamSpec("P")
-F = TypeVar("F", bound=Callable[..., Path])
 #: (n, d, levels, options with their defaults) -> rough seconds a problem, on a reused matrix.
 #: It sizes chunks, and may raise `InputError` to refuse a size before any work starts.
 Cost = Callable[[int, int, Ints, Mapping[str, Any]], float]
@@ -86,7 +84,7 @@ def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return dict(list(inspect.signature(function).parameters.items())[2:])
 
 
-class Solver(Generic[P]):
+class Solver[**P]:
     """An algorithm in its general form, its fast path for real dense problems, or both.
 
     The general form is described in general.py. A fast path is
@@ -157,7 +155,7 @@ class Solver(Generic[P]):
         if not general:
             self.fast_path(function)
 
-    def fast_path(self, solve: F, *, snapshots: bool = False) -> F:
+    def fast_path[F: Callable[..., Path]](self, solve: F, *, snapshots: bool = False) -> F:
         """Decorate the fast path. It serves while each option that it lacks is at its default.
 
         With `snapshots`, it heeds those of a `Batch`, so it serves joint problems too.
@@ -174,8 +172,8 @@ class Solver(Generic[P]):
         return self._fast is not None and self._fixed.items() <= {**self._fixed, **options}.items()
 
     def estimates(
-        self, problem: "Problem", levels: Ints, options: Mapping[str, Any]
-    ) -> Iterable["Estimate"]:
+        self, problem: Problem, levels: Ints, options: Mapping[str, Any]
+    ) -> Iterable[Estimate]:
         """Run the general form, with checked options."""
         assert self.general is not None
         own = {option.name: options[option.name] for option in self._own}

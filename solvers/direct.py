@@ -47,7 +47,7 @@ _NUMBERS = ("iterations", "intercept", "penalty")
 
 
 def solve_directly(
-    solver: "Solver[Any]",
+    solver: Solver[Any],
     A: Any,
     y: ArrayLike,
     s: Sequence[int] | None,
@@ -84,7 +84,7 @@ def solve_directly(
 
 
 def _dense_fits(
-    solver: "Solver[Any]",
+    solver: Solver[Any],
     A: Floats,
     y: Floats,
     levels: Ints,

@@ -29,7 +29,7 @@ _ROUTINES = {
 class Support:
     """Some columns at unit norm: in an array if that is small or A is one, and else left in A."""
 
-    def __init__(self, problem: "Problem", support: Ints) -> None:
+    def __init__(self, problem: Problem, support: Ints) -> None:
         self.problem, self.A, self.support = problem, problem.A, support
         self.rows: Numbers | None = None
         self.nonnegative = problem.structure.nonnegative

@@ -42,7 +42,7 @@ class Problem:
     ``problem[t]`` is one of them, whose arrays lack the first axis. A mask or slice picks several.
     """
 
-    A: "Operator"
+    A: Operator
     y: Numbers  #: (m, snapshots, n)
     loss: Loss
     structure: Structure
@@ -52,7 +52,7 @@ class Problem:
     outside: Floats
 
     @classmethod
-    def of(cls, A: "Operator", y: Numbers, options: Mapping[str, Any]) -> "Problem":
+    def of(cls, A: Operator, y: Numbers, options: Mapping[str, Any]) -> Problem:
         """The problems that a solver's `options` describe, with y brought into a safe range."""
         loss = options.get("loss", "squared")
         loss = LOSSES.get(loss, loss)
@@ -69,7 +69,7 @@ class Problem:
     def __len__(self) -> int:
         return len(self.unit)
 
-    def __getitem__(self, which: Any) -> "Problem":
+    def __getitem__(self, which: Any) -> Problem:
         y, unit, outside = self.y[which], self.unit[which], self.outside[which]
         return Problem(self.A, y, self.loss, self.structure, unit, outside)
 
@@ -165,7 +165,7 @@ def _supports(problem: Problem, found: Estimate) -> list[Ints]:
 
 
 def _solved(
-    solver: "Solver[Any]", problem: Problem, levels: Ints, options: Mapping[str, Any]
+    solver: Solver[Any], problem: Problem, levels: Ints, options: Mapping[str, Any]
 ) -> Iterator[tuple[slice, int, Estimate]]:
     """Each piece of the problems, the place of each level, and the judged estimate there."""
     # Once glibc has freed a block this large, it stops handing each iteration's temporaries back
@@ -183,7 +183,7 @@ def _solved(
 
 
 def general_fits(
-    solver: "Solver[Any]", A: "Operator", y: Numbers, levels: Ints, options: Mapping[str, Any]
+    solver: Solver[Any], A: Operator, y: Numbers, levels: Ints, options: Mapping[str, Any]
 ) -> list[Fit]:
     """A direct call's fit at each level. y is (n,) or (n, m), with snapshots after n if joint."""
     require_finite(y, "y")
@@ -231,14 +231,14 @@ def _fields(problem: Problem, found: Estimate) -> dict[str, list[Any]]:
     return fields
 
 
-def _operator(matrix: "Matrix") -> "Operator":
+def _operator(matrix: Matrix) -> Operator:
     from sparsesweep.solvers.operators import Operator
 
     return Operator(matrix.A, np.sqrt(matrix.squared_norms), normalize=matrix.normalize)
 
 
 def general_path(
-    solver: "Solver[Any]", batch: "Batch", levels: Ints, options: Mapping[str, Any]
+    solver: Solver[Any], batch: Batch, levels: Ints, options: Mapping[str, Any]
 ) -> Path:
     """The path of a real dense batch."""
     A = (batch.matrix if options["normalize"] else batch.matrix.literal).derived(_operator)

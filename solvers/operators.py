@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy
@@ -14,8 +14,6 @@ from scipy.sparse.linalg import LinearOperator
 from sparsesweep.common.arrays import EPS, Floats, Ints, Numbers, as_numbers, require_finite
 from sparsesweep.common.errors import InputError
 from sparsesweep.solvers.linalg.jit import step
-
-T = TypeVar("T")
 
 #: The two sides of the adjoint test may differ by this share, in double and in single precision.
 ADJOINT_ERROR, SINGLE_ADJOINT_ERROR = 1e-7, 1e-3
@@ -420,7 +418,7 @@ class Operator:
         product = scipy.linalg.blas.zhemv if _is_complex(upper) else scipy.linalg.blas.dsymv
         return lambda rows: scale * np.array([product(1.0, upper, row) for row in rows * scale])
 
-    def derived(self, function: Callable[["Operator"], T]) -> T:
+    def derived[T](self, function: Callable[[Operator], T]) -> T:
         """``function(self)``, computed once for all the pieces of a batch."""
         if function not in self._derived:
             self._derived[function] = function(self)

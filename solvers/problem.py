@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from threading import RLock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from sparsesweep.solvers.linalg.columns import NO_GRAM, gram_matrix, laid_out, m
 from sparsesweep.solvers.linalg.columns import Columns as Columns
 from sparsesweep.solvers.linalg.products import GROUP, RunningGram
 from sparsesweep.solvers.linalg.vectors import zero_rows
-
-T = TypeVar("T")
 
 #: A Gram matrix may always take this many entries (512 MB), or half as many as A has.
 GRAM_ENTRIES = 8192**2
@@ -56,9 +54,9 @@ class Matrix:
         self._derived: dict[Callable[[Matrix], Any], Any] = {}
         self._lock = RLock()
 
-    def derived(self, function: Callable[["Matrix"], T]) -> T:
+    def derived[T](self, function: Callable[[Matrix], T]) -> T:
         """``function(self)``, computed once however many threads ask for it."""
-        # In Python 3.11 a cached_property has one lock for all matrices, and later it has none.
+        # A cached_property has no lock.
         with self._lock:
             if function not in self._derived:
                 self._derived[function] = function(self)
@@ -66,7 +64,7 @@ class Matrix:
         return result
 
     @property
-    def literal(self) -> "Matrix":
+    def literal(self) -> Matrix:
         """The same matrix, with its columns as given."""
         return self.derived(_literal)
 
@@ -153,7 +151,7 @@ class Batch:
     snapshots: int = 1
 
     @classmethod
-    def of(cls, matrix: Matrix, y: Floats) -> "Batch":
+    def of(cls, matrix: Matrix, y: Floats) -> Batch:
         """The batch for right-hand sides `y` (m, n)."""
         corr = y @ matrix.A
         corr *= matrix.scale
@@ -162,7 +160,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.energy)
 
-    def __getitem__(self, part: slice) -> "Batch":
+    def __getitem__(self, part: slice) -> Batch:
         y, corr, energy = self.y[part], self.corr[part], self.energy[part]
         unit = None if self.unit is None else self.unit[part]
         return Batch(self.matrix, y, corr, energy, self.problems, unit, self.snapshots)
@@ -172,7 +170,7 @@ class Batch:
         """How many problems share the cost of a Gram matrix."""
         return max(len(self), self.siblings)
 
-    def scaled(self, normalize: bool) -> "Batch":
+    def scaled(self, normalize: bool) -> Batch:
         """This batch on unit-norm columns, or else on the columns as given."""
         if normalize:
             return self

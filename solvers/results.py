@@ -53,7 +53,7 @@ class Estimates(NamedTuple):
     outcome: NDArray[np.int8]  #: (m, L) an `Outcome`
 
     @classmethod
-    def blank(cls, m: int, levels: int, width: int, *, nested: bool = False) -> "Estimates":
+    def blank(cls, m: int, levels: int, width: int, *, nested: bool = False) -> Estimates:
         shape, width, loss = (m, levels), padded(width), np.empty((m, levels))
         loss.fill(np.nan)
         column = np.empty((m, 1 if nested else levels, width), np.int64)
@@ -78,19 +78,19 @@ class Path:
     residue: float = RESIDUE
 
     @classmethod
-    def blank(cls, batch: "Batch", levels: Ints, width: int, *, residue: float = RESIDUE) -> "Path":
+    def blank(cls, batch: Batch, levels: Ints, width: int, *, residue: float = RESIDUE) -> Path:
         """Empty estimates with room for `width` entries each."""
         estimates = Estimates.blank(len(batch), len(levels), width)
         return cls(estimates, batch.matrix.scale, residue=residue)
 
-    def __getitem__(self, part: slice) -> "Path":
+    def __getitem__(self, part: slice) -> Path:
         """That of some of the problems."""
         estimates = Estimates._make(values[part] for values in self.estimates)
         extras = {name: rows[part] for name, rows in self.extras.items()}
         return replace(self, estimates=estimates, extras=extras)
 
     @classmethod
-    def from_dense(cls, batch: "Batch", levels: Ints, x: Floats) -> "Path":
+    def from_dense(cls, batch: Batch, levels: Ints, x: Floats) -> Path:
         """The path of the estimates x (m, L, d), which are on the batch's working columns."""
         kept = x != 0
         size = kept.sum(axis=2)

@@ -82,7 +82,7 @@ class Structure:
             floor = self.sizes(x.take(guess, axis=1)).min()  # at most the count-th largest
         else:
             floor = np.partition(self.sizes(x), -count)[-count]
-        floor = max(floor * (1 - 2 * TIE), 5e-324)
+        floor = np.maximum(floor * (1 - 2 * TIE), 5e-324)
         if self._is_scalar(x) and not self.nonnegative:
             groups = _reaching(np.ascontiguousarray(x[0]), floor)
         else:

@@ -23,7 +23,7 @@ class Format(StrEnum):
     json = "json"
 
 
-def print_table(frame: "pd.DataFrame", format: Format | str) -> None:
+def print_table(frame: pd.DataFrame, format: Format | str) -> None:
     """Print every row and column of `frame`, but not its index.
 
     CSV and JSON keep full precision. A missing value is ``nan`` in a table, an empty cell in CSV

@@ -111,7 +111,8 @@ def _cells(numbers: pd.DataFrame) -> list[str]:
     if spread.notna().any():
         usual = spread.median()
         spread = spread.mask(spread.between(usual / 5, usual * 10), usual)
-    return list(map(_cell, numbers.to_numpy(float).tolist(), spread.fillna(value.abs() / 10)))
+    spread = spread.fillna(value.abs() / 10)
+    return list(map(_cell, numbers.to_numpy(float).tolist(), spread, strict=True))
 
 
 def _cell(numbers: list[float], spread: float) -> str:

@@ -116,7 +116,7 @@ def _wins(pairs: Observations, one: Observations, other: Observations) -> xr.Dat
         for name, array in observed.arrays.items()
     }
     reduce = partial(_wins_of_chunk, pairs.variable)
-    return fold(inputs, reduce, partial(np.sum, axis=0), _Wins._fields * 2)
+    return fold(inputs, reduce, lambda parts: parts.sum(axis=0), _Wins._fields * 2)
 
 
 def _wins_of_chunk(variable: Variable, **blocks: Block) -> list[Block]:

@@ -33,7 +33,7 @@ class Moments(NamedTuple):
     skipped: Any
 
     @classmethod
-    def of(cls, computed: xr.DataArray) -> "Moments":
+    def of(cls, computed: xr.DataArray) -> Moments:
         found = cls(*(computed.sel(statistic=name, drop=True) for name in cls._fields))
         # At a level that is impossible, a trial that raised would have had no value either.
         moot = found.failed * ((found.size == 0) & (found.skipped > 0))

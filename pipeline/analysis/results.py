@@ -37,7 +37,7 @@ class Result(xr.Dataset):  # type: ignore[no-untyped-call]
         return f"<b>{heading}</b>{table}<p>{said}</p>"
 
 
-def result_of(observed: "Observations", columns: Mapping[str, Any], **attrs: Any) -> Result:
+def result_of(observed: Observations, columns: Mapping[str, Any], **attrs: Any) -> Result:
     """`columns`, with the attributes that say what they are and how far they hold."""
     variable, said = observed.variable, json.loads(observed.attrs.get("notes", "[]"))
     if observed.attrs.get("fixed_matrix"):

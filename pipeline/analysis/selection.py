@@ -113,7 +113,7 @@ def _any_matches(
     others = set() if groups is grid else {*groups} - {*grid}
     parts = [part for item in items for part in _split_labels(np.append(grid, groups), item)]
     among = (groups if isinstance(part, str) and part in others else grid for part in parts)
-    return np.asarray(np.any([*map(partial(_matches, name), among, parts)], axis=0))
+    return np.asarray(np.any([*map(partial(_matches, name), among, parts, strict=True)], axis=0))
 
 
 def _split_labels(grid: NDArray[Any], item: Any) -> list[Any]:

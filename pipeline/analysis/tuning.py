@@ -25,7 +25,7 @@ _AT_ONCE = 16
 #: The key of what is minimised, which no variable can have.
 _LOSS = ("loss",)
 
-Arrays = dict[Hashable, xr.Variable]
+type Arrays = dict[Hashable, xr.Variable[Any, Any]]
 
 
 def tune(ds: xr.Dataset, by: str) -> xr.Dataset:
@@ -95,8 +95,8 @@ def _aligned(arrays: Arrays, **chunks: Any) -> Arrays:
 
 
 def _along(
-    dim: str, function: Callable[..., Block], *inputs: xr.Variable, dtype: type = float
-) -> xr.Variable:
+    dim: str, function: Callable[..., Block], *inputs: xr.Variable[Any, Any], dtype: type = float
+) -> xr.Variable[Any, Any]:
     """Lazily, `function` of each chunk, which it gets with `dim` first, and reduces over that.
 
     One solver is left of each chunk, but no level. xarray's own means take far longer to plan.

@@ -40,7 +40,7 @@ _OLDER_NAMES = {
 }
 
 
-def prepare(profile: Profile) -> "Batch":
+def prepare(profile: Profile) -> Batch:
     cls = CLASSES[profile.kind]
     given = options.check_keys(profile.options, cls.job_cls, also=(*KEYS, *_OF_CLUSTER))
     section = f"jobqueue.{given.get('config_name') or cls.job_cls.config_name}"
@@ -59,7 +59,7 @@ def prepare(profile: Profile) -> "Batch":
     given["security"] = tls.read_security(given.get("security", True))
     given["worker_extra_args"] = [
         *("--no-dashboard", "--dashboard-address", options.LOOPBACK_PORT),
-        *("--preload", options.PRELOAD),
+        *("--preload", options.PRELOAD, "--preload-nanny", options.PRELOAD),
         *given["worker_extra_args"],
     ]
     # One process to a core: a crash then costs one block, and plug-ins need not release the lock.

@@ -19,7 +19,7 @@ KINDS |= dict.fromkeys(["slurm", "pbs", "sge", "lsf", "oar", "moab", "htcondor"]
 
 
 class Deployment(Protocol):
-    def open(self) -> contextlib.AbstractContextManager["Client"]: ...
+    def open(self) -> contextlib.AbstractContextManager[Client]: ...
 
 
 def find_profile(name: str | None, file: Path | None) -> Profile:
@@ -30,7 +30,7 @@ def find_profile(name: str | None, file: Path | None) -> Profile:
 
 
 @contextlib.contextmanager
-def connect(name: str | None, file: Path | None = None) -> Iterator["Client | None"]:
+def connect(name: str | None, file: Path | None = None) -> Iterator[Client | None]:
     """Start a profile's cluster, replace the jobs that end, and release it on leaving the block.
 
     `name` is a profile in `file` (by default ./cluster.yaml, or else the built-in profiles), or a

@@ -14,7 +14,7 @@ from sparsesweep.pipeline.cluster import options, tls
 from sparsesweep.pipeline.cluster.profiles import Profile
 
 
-def prepare(profile: Profile) -> "Existing":
+def prepare(profile: Profile) -> Existing:
     given = options.check_keys(profile.options, Client)
     # Given neither, a Client would start a cluster of its own.
     if bool(given.get("address")) == bool(given.get("scheduler_file")):

@@ -53,7 +53,8 @@ def loopback_host(scheduler: Scheduler) -> str | None:
 
 def worker_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """The user's options for a nanny and its worker, with no HTTP port."""
-    preload = given.get("preload") or []
-    preload = [preload] if isinstance(preload, str) else preload
-    defaults = {"dashboard": False, "dashboard_address": LOOPBACK_PORT}
-    return {**defaults, **given, "preload": [*preload, PRELOAD]}
+    options = {"dashboard": False, "dashboard_address": LOOPBACK_PORT, **given}
+    for key in "preload", "preload_nanny":
+        own = options.get(key) or []
+        options[key] = [own, PRELOAD] if isinstance(own, str) else [*own, PRELOAD]
+    return options

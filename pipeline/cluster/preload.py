@@ -1,4 +1,4 @@
-"""Runs on each worker that sparsesweep starts. One that cannot import it stops at once."""
+"""Runs on each worker and nanny that sparsesweep starts. One that cannot import it stops."""
 
 import ctypes
 import platform
@@ -16,7 +16,17 @@ def keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
-def dask_setup(worker: Any) -> None:
+def dask_setup(server: Any) -> None:
+    from distributed import Worker
+
+    from sparsesweep.pipeline.cluster.tls import isolate_errors
+
+    isolate_errors()
+    if isinstance(server, Worker):
+        _set_up_worker(server)
+
+
+def _set_up_worker(worker: Any) -> None:
     worker.http_server.stop()  # it has no authentication
     if worker.nanny:  # Ctrl-C is for the driver, which then has the nanny end this process.
         signal.signal(signal.SIGINT, signal.SIG_IGN)

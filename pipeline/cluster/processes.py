@@ -15,7 +15,7 @@ from sparsesweep.pipeline.cluster.scaling import KEYS, Scaling, take_scaling
 from sparsesweep.pipeline.cluster.supervisor import State, supervised
 
 
-def prepare(profile: Profile) -> "Processes":
+def prepare(profile: Profile) -> Processes:
     given = options.check_keys(profile.options, LocalCluster, Nanny, Worker, also=KEYS)
     threads = given.setdefault("threads_per_worker", 1)
     if not isinstance(threads, int) or threads < 1:

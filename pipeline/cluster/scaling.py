@@ -70,7 +70,7 @@ def _adaptive(adapt: _Adapt, workers: int, cores: int) -> Scaling:
         raise InputError("adapt needs maximum_jobs or maximum, no smaller than the minimum")
     try:
         seconds = float(parse_timedelta(adapt.target_duration))
-    except (KeyError, IndexError, ValueError):
+    except KeyError, IndexError, ValueError:
         seconds = 0
     if not seconds > 0:
         raise InputError("adapt: target_duration must be a time, such as `5 minutes`")

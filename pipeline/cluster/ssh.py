@@ -36,7 +36,7 @@ class _Keys(BaseModel):
     security: Any = True
 
 
-def prepare(profile: Profile) -> "Hosts":
+def prepare(profile: Profile) -> Hosts:
     keys = validate(_Keys, profile.options)
     for name in ("connect_options", "remote_python"):
         value = getattr(keys, name)
@@ -67,7 +67,7 @@ class Hosts:
         scheduler = {"cls": Scheduler, "options": given | self.keys.scheduler_options}
         return SpecCluster(scheduler=scheduler, security=security, silence_logs=options.QUIET)
 
-    def _launch(self, cluster: Any, number: int, name: str) -> "_SSHJob":
+    def _launch(self, cluster: Any, number: int, name: str) -> _SSHJob:
         keys, security = self.keys, cluster.security
         given = {"death_timeout": 60} | keys.worker_options
         if "interface" not in given:

@@ -65,7 +65,7 @@ class Job(Protocol):
 class _Slot:
     """A place for one job after another."""
 
-    task: "asyncio.Task[None] | None" = None
+    task: asyncio.Task[None] | None = None
     job: Job | None = None
     failures: int = 0
 
@@ -176,7 +176,7 @@ def _cause(log: str) -> str:
     return " | ".join(line[:300] for line in shown) or "It left no log"
 
 
-async def _close(job: Job, starting: "asyncio.Future[None]") -> None:
+async def _close(job: Job, starting: asyncio.Future[None]) -> None:
     await asyncio.gather(starting, return_exceptions=True)
     try:
         await job.close()

@@ -1,6 +1,9 @@
-"""The keys with which the driver and the workers of one run know each other."""
+"""TLS between the driver and the workers of one run, and the keys by which they know each other."""
 
+import contextlib
 import copy
+import ssl
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -17,8 +20,37 @@ WORKER_FIELDS = ("tls_ca_file", "tls_worker_cert", "tls_worker_key")
 _CLOCK_SKEW = timedelta(days=2)
 
 
+def _clearing_errors(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(socket: ssl.SSLSocket, *arguments: Any, **options: Any) -> Any:
+        try:
+            return method(socket, *arguments, **options)
+        except OSError as error:
+            if not isinstance(error, ssl.SSLError):
+                with contextlib.suppress(ssl.SSLError):  # Python clears the queue as it raises this
+                    socket.context.set_ciphers("")
+            raise
+
+    return call
+
+
+class _Socket(ssl.SSLSocket):
+    do_handshake = _clearing_errors(ssl.SSLSocket.do_handshake)
+    read = _clearing_errors(ssl.SSLSocket.read)
+    send = _clearing_errors(ssl.SSLSocket.send)
+
+
+def isolate_errors() -> None:
+    """Keep one broken connection from breaking all the others of this process's event loop.
+
+    Python leaves a system error in OpenSSL's queue for the thread, and then raises it again on
+    every socket that has to wait: https://github.com/python/cpython/issues/148594.
+    """
+    ssl.SSLContext.sslsocket_class = _Socket
+
+
 def read_security(given: Any) -> Security | None:
     """Keys made for this run (true), none (false), or the options of `distributed.Security`."""
+    isolate_errors()
     if isinstance(given, bool):
         return _temporary() if given else None
     return Security(**check_keys(given, Security, also=Security.__slots__))

@@ -240,7 +240,7 @@ def require_repeatable_problem(
         draws = [draw_problem(experiment, point, seed, watch) for _ in range(2 * bool(plugins))]
     except PluginError:
         raise
-    except (Exception, SystemExit, Interrupted):  # the trial will be recorded as failed
+    except Exception, SystemExit, Interrupted:  # the trial will be recorded as failed
         return
     for name, role in {"A": "design", "x": "signal", "y": "noise"}.items() if draws else ():
         first, second = (draw[name] for draw in draws)

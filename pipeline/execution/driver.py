@@ -102,7 +102,7 @@ def drive(
         return _concluded(store, rounds, progress.tally)
 
 
-def start_rounds(store: Store) -> "Rounds | None":
+def start_rounds(store: Store) -> Rounds | None:
     """The rounds of the run's focus, if it has one."""
     if not store.focus:
         return None
@@ -111,7 +111,7 @@ def start_rounds(store: Store) -> "Rounds | None":
     return Rounds(store, store.focus)
 
 
-def _work(store: Store, missing: Missing, rounds: "Rounds | None") -> Iterator[Missing]:
+def _work(store: Store, missing: Missing, rounds: Rounds | None) -> Iterator[Missing]:
     """What to compute next, once all before it is stored."""
     while True:
         if missing.trials:
@@ -124,7 +124,7 @@ def _work(store: Store, missing: Missing, rounds: "Rounds | None") -> Iterator[M
             return
 
 
-def _concluded(store: Store, rounds: "Rounds | None", tally: Tally) -> Tally:
+def _concluded(store: Store, rounds: Rounds | None, tally: Tally) -> Tally:
     store.conclude()
     for finding in rounds.findings() if rounds else ():
         say(f"focus: {finding}")

@@ -59,7 +59,7 @@ class Estimates(NamedTuple):
     count: Floats  # type: ignore[assignment]
     failed: Floats
 
-    def at(self, index: Any) -> "Estimates":
+    def at(self, index: Any) -> Estimates:
         return Estimates(*(column[index] for column in self))
 
     @property

@@ -41,7 +41,7 @@ class _Piece(NamedTuple):
     modelled: float  #: seconds for one trial, by the cost model; 0 if its point does not exist
     interpreted: float = 0.0  #: those of them that threads cannot overlap
 
-    def between(self, start: float, stop: float) -> "_Piece":
+    def between(self, start: float, stop: float) -> _Piece:
         seeds = self.request.seeds
         seeds = range(int(max(start, seeds[0])), int(min(stop, seeds[-1] + 1)))
         return _Piece(self.request._replace(seeds=seeds), self.modelled, self.interpreted)

@@ -23,6 +23,7 @@ from distributed.utils import sync
 from sparsesweep import common, pipeline, solvers
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.cluster.scaling import BACKLOG
+from sparsesweep.pipeline.cluster.tls import isolate_errors
 from sparsesweep.pipeline.execution.block import Block, Report
 from sparsesweep.pipeline.execution.memory import local_memory, require_memory
 from sparsesweep.pipeline.execution.worker import GRACE, Run, Worker
@@ -50,6 +51,7 @@ def code_fingerprint() -> str:
 
 class RemoteScheduler:
     def __init__(self, run: Run, client: Client) -> None:
+        isolate_errors()  # the user may have made the client
         self._client, self._name, self._entry = client, f"sparsesweep-{uuid.uuid4().hex}", _entry()
         self._running: set[Future[Any]] = set()
         self._next_look, self._losses = 0.0, 0

@@ -63,7 +63,7 @@ class Watch:
         self._memory, self._count = memory, 0
 
     @classmethod
-    def over(cls, file: Path) -> "Watch":
+    def over(cls, file: Path) -> Watch:
         with file.open("r+b") as opened:
             return cls(mmap.mmap(opened.fileno(), cls.SIZE))
 

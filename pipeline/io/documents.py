@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
@@ -18,7 +18,6 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_ITEMS = 1_000_000
 _SPACES = {"\t": "indent with spaces, not tabs", "\u00a0": "replace its no-break spaces"}
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Resolver(VersionedResolver):
@@ -101,7 +100,9 @@ def lower_keys(given: Mapping[Any, Any]) -> dict[str, Any]:
     return lowered
 
 
-def validate(model: type[Model], given: Mapping[str, Any], context: str = "") -> Model:
+def validate[Model: BaseModel](
+    model: type[Model], given: Mapping[str, Any], context: str = ""
+) -> Model:
     """`given` as a `model`, or else an error that names the first key at fault."""
     for key in given.keys() - model.model_fields.keys():
         raise InputError(context + unknown("key", key, model.model_fields))

@@ -42,7 +42,7 @@ class NamedMatrix:
             raise InputError(f"column {j} is dropped")
         return list(map(numbers.index, found))
 
-    def take(self, columns: list[int]) -> "NamedMatrix":
+    def take(self, columns: list[int]) -> NamedMatrix:
         """The matrix of those columns."""
         names = self.columns and tuple(self.columns[j] for j in columns)
         return replace(self, values=self.values[:, columns], columns=names)

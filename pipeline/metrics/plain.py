@@ -1,13 +1,13 @@
 """The plain scorer: any function of one trial at one level, built in or the user's."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats, Ints, read_only
-from sparsesweep.common.caching import cached
 from sparsesweep.pipeline.problems.covariance import quadratic_form
 from sparsesweep.pipeline.problems.setting import row_norms
 from sparsesweep.pipeline.problems.tile import Tile
@@ -62,9 +62,9 @@ class Trial:
 
     @property
     def true_support(self) -> Ints:
-        return np.sort(self._tile.support[self._position])
+        return np.sort(self._tile.support[self._position, :])
 
-    @cached
+    @cached_property
     def support(self) -> Ints:
         if self.diverged:
             return np.empty(0, np.int64)
@@ -73,7 +73,7 @@ class Trial:
         entries = self._entries
         return np.flatnonzero((entries > 0) & (entries >= self.found.residue * entries.max()))
 
-    @cached
+    @cached_property
     def _entries(self) -> Floats:
         """The estimate's magnitudes on unit-norm columns."""
         norms = self._tile.matrix.norms
@@ -91,7 +91,7 @@ class Trial:
         is_true[self._tile.support[self._position]] = True
         return int(np.count_nonzero(is_true[columns]))
 
-    @cached
+    @cached_property
     def error(self) -> NDArray[Any]:
         return np.asarray(self.estimate - self.x)
 

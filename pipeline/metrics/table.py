@@ -379,7 +379,7 @@ def companions(variable: Variable) -> list[str]:
     return [variable.worst] if isinstance(variable.worst, str) else []
 
 
-def with_derived(ds: "xr.Dataset") -> "xr.Dataset":
+def with_derived(ds: xr.Dataset) -> xr.Dataset:
     """`ds` with every metric that can be derived from its variables."""
     import xarray as xr
 

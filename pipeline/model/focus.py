@@ -25,7 +25,7 @@ class Focus(BaseModel):
         """As in a spec."""
         return self.model_dump(exclude=set() if self.along else {"along", "probability"})
 
-    def implies(self, other: "Focus") -> bool:
+    def implies(self, other: Focus) -> bool:
         """Whether it asks the same question, at least as accurately."""
         same = self.model_copy(update={"within": other.within}) == other
         return same and self.within <= other.within

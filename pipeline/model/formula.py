@@ -30,7 +30,7 @@ def _parse(formula: str) -> ast.expr:
         raise InputError(f"a formula may have {MAX_LENGTH} characters at most")
     try:
         tree = ast.parse(formula[1:].strip(), mode="eval").body
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         raise InputError(f"{formula!r} is not a formula: its syntax is wrong") from None
     for node in ast.walk(tree):
         is_number = type(getattr(node, "value", 0)) in (int, float)

@@ -102,14 +102,14 @@ class Box(BaseModel):
     def trials(self) -> int:
         return math.prod(self.shape) * self.seeds
 
-    def covers(self, other: "Box") -> bool:
+    def covers(self, other: Box) -> bool:
         return (
             self.seeds >= other.seeds
             and {*self.solvers} >= {*other.solvers}
             and all({*self.axes[name]} >= {*values} for name, values in other.axes.items())
         )
 
-    def joined(self, other: "Box") -> "Box":
+    def joined(self, other: Box) -> Box:
         """The smallest box around both. What is new goes last, so that no index changes."""
         return Box(
             solvers=list(dict.fromkeys(self.solvers + other.solvers)),
@@ -119,7 +119,7 @@ class Box(BaseModel):
             seeds=max(self.seeds, other.seeds),
         )
 
-    def in_order(self) -> "Box":
+    def in_order(self) -> Box:
         """The same box, with every axis sorted. Numbers within labels sort as numbers."""
         axes = {name: sorted(values) for name, values in self.axes.items()}
         return Box(solvers=sorted(self.solvers, key=_natural), axes=axes, seeds=self.seeds)

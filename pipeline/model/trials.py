@@ -30,6 +30,6 @@ class Trials:
     seconds: float = 0.0  #: spent drawing, solving and scoring
 
     @classmethod
-    def blank(cls, variables: Iterable[Variable], seeds: int, levels: int) -> "Trials":
+    def blank(cls, variables: Iterable[Variable], seeds: int, levels: int) -> Trials:
         shapes = {"trial": (seeds,), "level": (seeds, levels)}
         return cls({v.name: np.full(shapes[v.per], v.fill, v.dtype) for v in variables})

@@ -48,7 +48,7 @@ class Variable(BaseModel):
         return attrs
 
     @classmethod
-    def described(cls, name: str, attrs: Mapping[Any, Any]) -> "Variable | None":
+    def described(cls, name: str, attrs: Mapping[Any, Any]) -> Variable | None:
         """The schema in `attrs`, unless arithmetic has only passed it on from another variable."""
         found = cls.model_validate_json(attrs["schema"]) if "schema" in attrs else None
         return found if found and found.name == name else None

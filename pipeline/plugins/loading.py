@@ -9,6 +9,7 @@ import pickle
 import socket
 import sys
 import traceback
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -94,11 +95,15 @@ class Plugin:
         state = {name: value for name, value in vars(self).items() if name != "function"}
         return state | {"live": _by_value(self.live)} if callable(self.live) else state
 
+    def _signature(self) -> inspect.Signature:
+        # Its annotations may name what is imported only for a type checker.
+        return inspect.signature(self.function, annotation_format=Format.FORWARDREF)
+
     @cached_property
     def parameters(self) -> set[str]:
         """The names in its signature, which a compiled function lacks."""
         with contextlib.suppress(ValueError):
-            return set(inspect.signature(self.function).parameters)
+            return set(self._signature().parameters)
         return set()
 
     def check_call(
@@ -107,7 +112,7 @@ class Plugin:
         """Refuse options that the function does not take, before every trial fails on them."""
         told = dict.fromkeys(self.parameters.intersection(structure))
         try:
-            inspect.signature(self.function).bind(*[None] * positional, **told | dict(options))
+            self._signature().bind(*[None] * positional, **told | dict(options))
         except TypeError as error:
             takes = f"{positional} arguments and the options {list(options)}"
             raise InputError(f"call: {self.call} cannot take {takes}: {error}") from None

@@ -23,7 +23,7 @@ class Source(NamedTuple):
     text: str
 
     @classmethod
-    def read(cls, path: str | Path) -> "Source":
+    def read(cls, path: str | Path) -> Source:
         return cls(str(path), importlib.util.decode_source(Path(path).read_bytes()))
 
     def run_in(self, module: ModuleType) -> None:

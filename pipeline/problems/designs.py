@@ -30,7 +30,7 @@ class Factors(NamedTuple):
 class Design:
     #: (rng, setting, rows) -> those rows: an array, a sparse matrix, an operator or `Factors`.
     #: They start at 0, unless they are further ones from a `population`.
-    draw: Callable[[np.random.Generator, "Setting", range], Any]
+    draw: Callable[[np.random.Generator, Setting, range], Any]
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     #: The keys of a spec that apply to it.
     keys: tuple[str, ...] = (
@@ -43,12 +43,12 @@ class Design:
         "field",
     )
     #: If its rows are picked from a fixed matrix without replacement: how many that has.
-    population: Callable[["Setting"], int] | None = None
-    random: Callable[["Setting"], bool] = lambda _: True
+    population: Callable[[Setting], int] | None = None
+    random: Callable[[Setting], bool] = lambda _: True
     #: Whether its matrix for fewer rows is the start of its matrix for more, to the bit.
-    nested: Callable[["Setting"], bool] = lambda _: False
+    nested: Callable[[Setting], bool] = lambda _: False
     #: Why the design does not exist at a point, if it does not.
-    obstacle: Callable[["Setting"], str | None] = lambda _: None
+    obstacle: Callable[[Setting], str | None] = lambda _: None
     known_covariance: bool = False
     is_complex: bool = False
     is_transform: bool = (
@@ -63,7 +63,7 @@ def exceeds(small: str, value: int, large: str, limit: int) -> str | None:
     return f"{small} = {value} exceeds {large} = {limit}" if value > limit else None
 
 
-def _lower_bound(rng: np.random.Generator, at: "Setting", _: range) -> Factors:
+def _lower_bound(rng: np.random.Generator, at: Setting, _: range) -> Factors:
     """M(ε): s* orthogonal columns, and decoys that lean on their normalised sum."""
     (n, d, s_star), epsilon = at.sizes, at.point["epsilon"]
     R = np.diag(np.where(np.arange(d) < s_star, 1.0, math.sqrt(epsilon)))
@@ -71,24 +71,24 @@ def _lower_bound(rng: np.random.Generator, at: "Setting", _: range) -> Factors:
     return Factors(math.sqrt(n) * R, lambda: np.linalg.qr(rng.standard_normal((n, d))).Q)
 
 
-def _too_wide(at: "Setting") -> str | None:
+def _too_wide(at: Setting) -> str | None:
     return exceeds("d", at.sizes.d, "n", at.sizes.n)
 
 
-def _gaussian(rng: np.random.Generator, at: "Setting", rows: range) -> Numbers:
+def _gaussian(rng: np.random.Generator, at: Setting, rows: range) -> Numbers:
     white = at.in_field(partial(normals, rng), len(rows), at.sizes.d)
     return at.covariance.colour(at.point, white)
 
 
-def _rademacher(rng: np.random.Generator, at: "Setting", rows: range) -> Numbers:
+def _rademacher(rng: np.random.Generator, at: Setting, rows: range) -> Numbers:
     return at.in_field(partial(signs, rng), len(rows), at.sizes.d)
 
 
-def _coloured_row_by_row(at: "Setting") -> bool:
+def _coloured_row_by_row(at: Setting) -> bool:
     return at.covariance.row_by_row
 
 
-def _indefinite(at: "Setting") -> str | None:
+def _indefinite(at: Setting) -> str | None:
     if at.covariance.definite(at.point, at.sizes.d):
         return None
     given = ", ".join(f"{name} = {at.point[name]}" for name in at.covariance.parameters)
@@ -98,7 +98,7 @@ def _indefinite(at: "Setting") -> str | None:
 def _partial(transform: Callable[[int, Any], Any], **traits: Any) -> Design:
     """Random rows of a d×d orthonormal transform, times √d."""
 
-    def draw_rows(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+    def draw_rows(rng: np.random.Generator, at: Setting, rows: range) -> Any:
         A = transform(at.sizes.d, rng.permutation(at.sizes.d)[rows.start : rows.stop])
         return A if at.is_matrix_free else A.toarray()
 
@@ -111,19 +111,19 @@ def _partial(transform: Callable[[int, Any], Any], **traits: Any) -> Design:
     )
 
 
-def _file(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+def _file(rng: np.random.Generator, at: Setting, rows: range) -> Any:
     """The user's matrix, or some of its rows in their order."""
     if len(rows) == (count := _file_rows(at)):
         return at.matrix
     return at.matrix[np.sort(rng.permutation(count)[rows.start : rows.stop])]
 
 
-def _file_rows(at: "Setting") -> int:
+def _file_rows(at: Setting) -> int:
     assert at.family.matrix is not None
     return at.family.matrix.shape[0]
 
 
-def _leaves_rows_out(at: "Setting") -> bool:
+def _leaves_rows_out(at: Setting) -> bool:
     return at.sizes.n < _file_rows(at)
 
 

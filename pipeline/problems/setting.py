@@ -1,14 +1,13 @@
 """A family of problems at one grid point: its components, and the draws that they make."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats, Ints, Numbers
-from sparsesweep.common.caching import cached
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.grid import Family, Sizes
@@ -61,7 +60,7 @@ def _permutations(root_seed: int, tile: range, size: int) -> Ints:
     return generator(root_seed, Stream.SUPPORT, tile.start).permuted(order, axis=1, out=order)
 
 
-def _plugin_design(rng: np.random.Generator, at: "Setting", rows: range) -> Any:
+def _plugin_design(rng: np.random.Generator, at: Setting, rows: range) -> Any:
     """It is always asked for n rows, since its scale may depend on n."""
     shape, blocks = at.sizes[:2], []
     for _ in range(0, len(rows), at.sizes.n):
@@ -106,31 +105,31 @@ class Setting:
         self.is_whole = "problem" in self.parts  #: one plug-in gives A, y and x
         self.seed = 0  #: of the trial whose matrix is being drawn
 
-    @cached
+    @cached_property
     def sizes(self) -> Sizes:
         return self.family.sizes(self.point)
 
-    @cached
+    @cached_property
     def design(self) -> Design:
         return design_of(self.parts["design"])
 
-    @cached
+    @cached_property
     def covariance(self) -> Covariance:
         name = self.parts["covariance"].name if "covariance" in self.design.keys else None
         return COVARIANCES[name or "identity"]
 
-    @cached
+    @cached_property
     def band(self) -> Floats:
         """The first row of the rows' covariance Σ, or nothing if that is not known."""
         known = not self.is_whole and self.design.known_covariance
         return self.covariance.band(self.point, self.sizes.d) if known else np.empty(0)
 
-    @cached
+    @cached_property
     def is_fresh(self) -> bool:
         """Whether each seed has a matrix of its own."""
         return self.is_whole or (self.design.random(self) and not self.family.fixed_matrix)
 
-    @cached
+    @cached_property
     def is_nested(self) -> bool:
         """Whether a seed's own matrix is the first rows of its matrix for any larger n."""
         return self.is_fresh and not self.is_whole and self.design.nested(self)
@@ -142,7 +141,7 @@ class Setting:
             return False
         return self.sizes.n * self.sizes.d >= _FORMED_ENTRIES
 
-    @cached
+    @cached_property
     def matrix_key(self) -> tuple[Any, ...]:
         """Equal for the points that have the same matrix at each seed, or rows of it if nested."""
         free = ROW_AXES if self.is_nested else ()

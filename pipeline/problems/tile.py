@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Collection
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats, Ints, read_only
-from sparsesweep.common.caching import cached
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.model.grid import Sizes
 from sparsesweep.pipeline.model.parameters import noise_variance
@@ -55,28 +54,28 @@ class DesignMatrix:
         if self._sums and self.is_array and self.is_real:
             self.for_kernels.jobs_to_come = jobs
 
-    @cached
+    @cached_property
     def dense(self) -> NDArray[Any]:
         return read_only(dense(self.A))
 
-    @cached
+    @cached_property
     def for_kernels(self) -> Matrix:
         return Matrix(self.A if self.is_array else self.dense, reused=self._reused, sums=self._sums)
 
-    @cached
+    @cached_property
     def norms(self) -> Floats:
         """Of the columns."""
         if self.is_array and self.is_real:
             return np.sqrt(self.for_kernels.squared_norms)
         return column_norms(self.A)
 
-    @cached
+    @cached_property
     def equalising(self) -> Floats:
         """The factors that scale each column to the root mean square of their norms."""
         common = np.sqrt(np.mean(self.norms**2) or 1.0)
         return np.asarray(common / np.where(self.norms > 0, self.norms, 1.0))
 
-    @cached
+    @cached_property
     def equalised(self) -> NDArray[Any]:
         return np.asarray(self.dense * self.equalising)
 
@@ -86,7 +85,7 @@ class DesignMatrix:
             return np.asarray(signals @ self.A.T)
         return np.moveaxis(self._operator.forward(np.moveaxis(signals, 1, -1)), -1, 1)
 
-    @cached
+    @cached_property
     def _operator(self) -> Operator:
         return Operator(self.A, norms=1.0)
 
@@ -135,9 +134,7 @@ class Tile:
         return noise, self.at.response.observe(rng, clean + noise)
 
     @classmethod
-    def around(
-        cls, matrix: DesignMatrix, at: Setting, seed: int, wanted: Collection[int]
-    ) -> "Tile":
+    def around(cls, matrix: DesignMatrix, at: Setting, seed: int, wanted: Collection[int]) -> Tile:
         width = max(at.sizes[:2]) * at.point.get("snapshots", 1)
         length = 1 if at.is_fresh else tile_length(width, LONGEST_TILE)
         return cls(at, matrix, Seeds(tile_of(seed, length), wanted))
@@ -157,36 +154,36 @@ class Tile:
         """Whether it can be made a `batch`."""
         return self.matrix.is_real and self.x.ndim == 2 and self.x.dtype == self.y.dtype == float
 
-    @cached
+    @cached_property
     def batch(self) -> Batch:
         matrix = self.matrix.for_kernels
         corr = self.y @ matrix.A
         corr *= matrix.scale
         return Batch(matrix, self.y, corr, self.energy)
 
-    @cached
+    @cached_property
     def energy(self) -> Floats:
         """‖y‖²."""
         return squared_norms(self.y) + self.outside
 
-    @cached
+    @cached_property
     def signal_variance(self) -> Floats:
         """x̄ᵀΣx̄, or NaN if Σ is not known."""
         return quadratic_form(self.at.band, self.x, self.nonzero)
 
-    @cached
+    @cached_property
     def noise_energy(self) -> Floats:
         """‖η‖²."""
         return squared_norms(self.noise) + self.outside
 
-    @cached
+    @cached_property
     def noise_corr(self) -> Floats:
         """Aᵀη, for a `batch`."""
         if not np.count_nonzero(self.noise):
             return np.zeros(self.x.shape)
         return np.asarray(self.noise @ self.batch.matrix.A)
 
-    @cached
+    @cached_property
     def validation(self) -> tuple[Rows, NDArray[Any]]:
         """The validation rows, and the noise on them."""
         if (matrix := self.matrix.further) is None:

@@ -130,7 +130,7 @@ def as_plain(options: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in options.items():
         try:
             text = json.dumps(value, default=lambda x: x.tolist(), allow_nan=False)
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             kinds = "a finite number, text, true, false, or lists and mappings of those"
             raise InputError(f"the option {key} must be {kinds}") from None
         plain[key] = json.loads(text)

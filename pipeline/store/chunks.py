@@ -98,7 +98,7 @@ class Chunks:
         counts = self.manifest.tile_counts
         found = (named_index(name, len(counts)) for name in self._statuses)
         # A run that is going on may have extended the store past this manifest.
-        return {index for index in found if index and all(map(int.__lt__, index, counts))}
+        return {at for at in found if at and all(map(int.__lt__, at, counts, strict=True))}
 
     def axes(self, index: Index) -> list[list[Value]]:
         """A tile's values on each axis. At the grid's edge they are fewer than it has room for."""

@@ -148,7 +148,7 @@ class _Source:
         )
         self.sizes = [tile[name] for name in ("solver", *grid.box.axes, "seed")]
         room = min(_TILES_A_TASK, _VALUES_A_TASK // (math.prod(self.sizes) * values_a_trial(grid)))
-        seeds = min(grid.box.seeds, manifest.seeds_asked().max())
+        seeds = min(grid.box.seeds, int(manifest.seeds_asked().max()))
         for k, length in reversed([*enumerate((*grid.box.shape, seeds))][1:]):
             tiles = max(1, min(room, math.ceil(length / self.sizes[k])))
             self.sizes[k], room = self.sizes[k] * tiles, room // tiles
@@ -192,7 +192,7 @@ class _Source:
             for name, variable in grid.variables.items()
         }
 
-    def _refreshed(self) -> "_View":
+    def _refreshed(self) -> _View:
         """The store now. It is the last view again if nothing has changed."""
         with self._lock:
             root, old = read_root(self.folder), self._view and self._view.snapshot

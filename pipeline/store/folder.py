@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import tenacity
@@ -26,7 +26,6 @@ _TRANSIENT = (errno.ESTALE, errno.EIO)
 #: Protocols on which an object appears whole or not at all.
 _ATOMIC = {"s3", "s3a", "gs", "gcs", "abfs", "az", "memory"}
 Location = str | os.PathLike[str]
-T = TypeVar("T")
 
 
 class Footprint(NamedTuple):
@@ -34,7 +33,7 @@ class Footprint(NamedTuple):
     files: int
 
 
-def _patiently(action: Callable[[], T], transient: Callable[[OSError], bool] | None = None) -> T:
+def _patiently[T](action: Callable[[], T], transient: Callable[[OSError], bool] | None = None) -> T:
     """Do `action`, and again after a transient error. By default those are ESTALE and EIO."""
 
     def may_pass(error: BaseException) -> bool:
@@ -85,7 +84,7 @@ class Folder:
                 time.sleep(pause)
             try:
                 return _patiently(attempt)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 continue
         if any(pauses):
             self._waited_in_vain = time.time()
@@ -190,7 +189,7 @@ class Folder:
         path = f"{self.root}/{prefix}"
         try:
             return _patiently(lambda: os.listdir(path), lambda _: os.path.isdir(path))  # noqa: PTH208, PTH112
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
 
     def make_folders(self, prefixes: Iterable[str]) -> None:

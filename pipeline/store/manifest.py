@@ -39,7 +39,7 @@ class Manifest(BaseModel):
     focusing: list[str] = []  #: labels for which a focus may yet ask for more seeds
     chunk_format: int = 2
 
-    def but(self, **changes: Any) -> "Manifest":
+    def but(self, **changes: Any) -> Manifest:
         return self.model_copy(update=changes)
 
     @property

@@ -24,7 +24,7 @@ def parse_root(folder: Folder, root: bytes, key: str = ROOT) -> Manifest:
     try:
         attrs = json.loads(root)["attributes"]
         version, text, digest = attrs["format_version"], attrs["manifest"], attrs["manifest_sha256"]
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         remedy = "; `sparsesweep verify --repair` restores it" * bool(folder.read(SPARE_ROOT))
         raise DamageError(
             f"{folder} is not a sparsesweep store, or its {key} is damaged{remedy * (key == ROOT)}"
@@ -156,7 +156,7 @@ def _described_arrays(folder: Folder) -> dict[str, Any]:
                     "metadata"
                 ]
             )
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             continue
     return {}
 

@@ -26,7 +26,7 @@ class Rows:
     changed: set[str] = field(default_factory=set)  #: the variables that differ from their chunks
 
     @classmethod
-    def pending(cls, count: int, names: Iterable[str]) -> "Rows":
+    def pending(cls, count: int, names: Iterable[str]) -> Rows:
         return cls(np.zeros(count, np.int8), {name: np.zeros(count, bool) for name in names})
 
     @property
@@ -46,7 +46,7 @@ class Rows:
             self.held[name] = self.held[name] & ~rows
             self.changed.add(name)
 
-    def merge(self, new: "Rows", rows: Ints, at: Ints) -> None:
+    def merge(self, new: Rows, rows: Ints, at: Ints) -> None:
         """Take in the `rows` of `new`, which are the trials `at` here.
 
         A trial that is done stays as it is, unless the new row has a variable that it lacks. Then

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.store.snapshot import Snapshot
 
 Sample = tuple[Request, Trials]
-T = TypeVar("T")
 _SEEDS_A_SAMPLE = 64
 
 
@@ -76,7 +74,7 @@ def sample_trials(
     return samples
 
 
-def _spread(items: list[T]) -> Iterator[T]:
+def _spread[T](items: list[T]) -> Iterator[T]:
     """All `items`, in an order of which each start covers them evenly: the ends, the middle, ..."""
     seen: set[int] = set()
     for halvings in range(len(items).bit_length() + 1 if items else 0):

@@ -37,7 +37,7 @@ class Snapshot:
         manifest: Manifest,
         faults: list[str] | None = None,
         known: Mapping[str, Entry | None] | None = None,
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """With the whole journal. `known` has entries that were read under the same manifest."""
         snapshot = cls(folder, manifest, faults)
         for key in entry_keys(folder):

@@ -391,7 +391,7 @@ class Store:
     def matrix(self) -> Any:
         return load_matrix(self._folder, self.grid.family.matrix)
 
-    def dataset(self, success_tol: float = 0.01) -> "xr.Dataset":
+    def dataset(self, success_tol: float = 0.01) -> xr.Dataset:
         """The spec's trials, as `open_sweep` gives them; or all, if there is no spec."""
         from sparsesweep.pipeline.store.dataset import as_dataset
 

@@ -54,7 +54,7 @@ class Experiment:
         box = self.grid.box.model_copy(update={"axes": {}})
         return Experiment, (self.grid.model_copy(update={"box": box}), self.plugins)
 
-    def but(self, **changes: Any) -> "Experiment":
+    def but(self, **changes: Any) -> Experiment:
         """This experiment with other fields in its grid. The two share the matrices kept."""
         other = object.__new__(Experiment)
         vars(other).update(vars(self), grid=self.grid.model_copy(update=changes))

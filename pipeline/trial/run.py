@@ -124,7 +124,7 @@ def draw_problem(
 
 
 def _run_group(
-    experiment: Experiment, points: list[list["_Work"]], caller: Caller, jitter: int
+    experiment: Experiment, points: list[list[_Work]], caller: Caller, jitter: int
 ) -> None:
     """Go seed by seed through points that share their matrices, so that each is drawn once."""
     if points[0][0].at.is_nested:

@@ -315,7 +315,8 @@ def _call_plugin(
     x[lost], outcome[lost] = 0.0, DIVERGED
     if not (tile.is_real_vector and tile.matrix.is_array):
         rows = zip(x[:count], outcome, iterations, losses, strict=False)
-        return Solution([list(map(Estimate, *row)) for row in rows], seconds[:count], errors)
+        estimates = [list(map(Estimate, *row, strict=True)) for row in rows]
+        return Solution(estimates, seconds[:count], errors)
     batch = tile.batch[part.start : part.start + count]
     path = Path.from_dense(batch, call.solved, x[:count] / batch.matrix.scale)
     path.estimates.outcome[:], path.estimates.iterations[:] = outcome[:count], iterations[:count]

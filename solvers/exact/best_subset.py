@@ -64,7 +64,7 @@ class Stages(NamedTuple):
     growth: Floats  #: the largest 1/pivot, or infinity once one is lost
 
     @classmethod
-    def blank(cls, matrix: Floats, depth: int, d: int) -> "Stages":
+    def blank(cls, matrix: Floats, depth: int, d: int) -> Stages:
         factor, diag, vector = np.zeros((3, depth + 1, padded(d)))
         return cls(matrix, factor, diag, vector, np.zeros(depth + 1), np.ones(depth + 1))
 
@@ -80,7 +80,7 @@ class Workspace(NamedTuple):
     factor: Factor
 
     @classmethod
-    def blank(cls, s: int, n: int) -> "Workspace":
+    def blank(cls, s: int, n: int) -> Workspace:
         chosen, subset, best = np.zeros((3, s), np.int64)
         return cls(chosen, subset, best, np.zeros(s), np.zeros(n), Factor.blank(s))
 

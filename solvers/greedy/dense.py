@@ -118,7 +118,7 @@ class Basis(NamedTuple):
     scratch: Floats  #: (steps,)
 
     @classmethod
-    def blank(cls, n: int, d: int, steps: int, targets: int) -> "Basis":
+    def blank(cls, n: int, d: int, steps: int, targets: int) -> Basis:
         count = (targets // GROUP + 1) * GROUP
         orthogonal, measured, error, high = np.empty((4, d))
         Q, vectors, products = zero_rows(steps, n), zero_rows(count, n), np.empty((count, d))

@@ -47,7 +47,7 @@ class Dictionary(NamedTuple):
     max_condition: float  #: the ‖R⁻¹‖² up to which inner products give good enough coefficients
 
     @classmethod
-    def of(cls, matrix: Matrix, picks: int, *, centred: bool = False) -> "Dictionary":
+    def of(cls, matrix: Matrix, picks: int, *, centred: bool = False) -> Dictionary:
         """The dictionary for a job of so many `picks` in all."""
         (n, d), passes = matrix.A.shape, picks / USEFUL_ROWS
         pays = matrix.gram_pays(passes)
@@ -66,7 +66,7 @@ class Dictionary(NamedTuple):
         return cls(data, transposed, shift, scale, diag, error, gram, rank, tall, rounding, limit)
 
 
-def _centring(matrix: Matrix) -> "Centring":
+def _centring(matrix: Matrix) -> Centring:
     return moments(matrix.A)
 
 

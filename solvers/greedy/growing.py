@@ -221,15 +221,15 @@ def _gram_rows(problem: Problem, support: Ints) -> _GramRows | None:
     return _GramRows(rows, A.is_complex, place is support, place, image, products, scratch)
 
 
-def _columns(A: "Operator") -> Columns:
+def _columns(A: Operator) -> Columns:
     return Columns(*laid_out(A.given), A.scale, A.norms**2)
 
 
-def _blank_rows(A: "Operator", count: int) -> Floats:
+def _blank_rows(A: Operator, count: int) -> Floats:
     return zero_rows(count, (1 + A.is_complex) * padded(A.shape[1]))
 
 
-def _all_rows(A: "Operator") -> Floats:
+def _all_rows(A: Operator) -> Floats:
     rows, columns = _blank_rows(A, A.shape[1]), A.columns(np.arange(A.shape[1]))
     _write_rows(rows, slice(None), columns @ columns.conj().T)
     return rows

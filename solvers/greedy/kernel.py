@@ -97,7 +97,7 @@ class Triangle(NamedTuple):
     x: Floats  #: ((steps + 1)·lanes,) room for the coefficients of several levels
 
     @classmethod
-    def blank(cls, steps: int, targets: int) -> "Triangle":
+    def blank(cls, steps: int, targets: int) -> Triangle:
         size = padded(steps)
         return cls(
             above=zero_rows(size, size),
@@ -124,7 +124,7 @@ class Candidates(NamedTuple):
     depth: int  #: room for this many rows
 
     @classmethod
-    def blank(cls, d: int, steps: int, extra_rows: int) -> "Candidates":
+    def blank(cls, d: int, steps: int, extra_rows: int) -> Candidates:
         table, depth = zero_rows(CORR + extra_rows, d), steps | 1  # odd, to spread over the cache
         return cls(
             table,
@@ -155,7 +155,7 @@ class LookAhead(NamedTuple):
     products: Floats  #: (4, d), likewise, and room to read whole lanes
 
     @classmethod
-    def blank(cls, atoms: Dictionary, steps: int) -> "LookAhead":
+    def blank(cls, atoms: Dictionary, steps: int) -> LookAhead:
         d = len(atoms.scale)
         held, terms = np.empty((2, SLOTS), np.int64)
         group, slots, starts = np.empty((3, GROUP), np.int64)

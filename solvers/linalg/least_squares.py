@@ -31,7 +31,7 @@ class Factor(NamedTuple):
     block: Floats  #: some rows of ``[A_S y]``, transposed
 
     @classmethod
-    def blank(cls, width: int) -> "Factor":
+    def blank(cls, width: int) -> Factor:
         """Room for up to `width` columns."""
         return cls(zero_rows(width + 1, width + 2), zero_rows(width + 1, _ROWS))
 

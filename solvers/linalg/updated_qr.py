@@ -23,7 +23,7 @@ class UpdatedQR(NamedTuple):
     order: Ints
 
     @classmethod
-    def blank(cls, room: int) -> "UpdatedQR":
+    def blank(cls, room: int) -> UpdatedQR:
         """Room for this many rows."""
         return cls(zero_rows(room, room), zero_rows(room, room), np.zeros(room, np.int64))
 

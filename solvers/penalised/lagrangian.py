@@ -88,7 +88,7 @@ def minimise(problem: Problem, goal: Goal) -> Estimate:
     return found
 
 
-def _solve(state: "Lagrangian") -> Estimate:
+def _solve(state: Lagrangian) -> Estimate:
     problem, goal = state.problem, state.goal
     rounds, steps, solvable = 0, 0, goal.penalty > 0
     for _ in range(MAX_STEPS):
@@ -113,7 +113,7 @@ def _solve(state: "Lagrangian") -> Estimate:
     return _estimate(state, trial)
 
 
-def _estimate(state: "Lagrangian", trial: "Trial") -> Estimate:
+def _estimate(state: Lagrangian, trial: Trial) -> Estimate:
     """Groups of residue are no part of the support, and are set to 0 if the fit still holds."""
     problem, x = state.problem, state.problem.zeros()
     residue = state.goal.residue

@@ -63,7 +63,7 @@ class Point(NamedTuple):
     penalty: float
 
     @classmethod
-    def blank(cls, room: int) -> "Point":
+    def blank(cls, room: int) -> Point:
         """x = 0, with room for this many columns."""
         return cls(np.zeros(room, np.int64), np.zeros(room), 0, np.inf)
 

@@ -53,7 +53,7 @@ class Subproblem(NamedTuple):
     rows: Floats  #: end to end: those of its Gram matrix, or the gradient's modes
 
     @classmethod
-    def blank(cls, s: int) -> "Subproblem":
+    def blank(cls, s: int) -> Subproblem:
         """Work space for a support of up to s columns."""
         width = padded(min(s, WIDEST))
         return cls._make([*aligned(4, width), aligned(width, width).ravel()])

@@ -48,7 +48,7 @@ class Gram(NamedTuple):
     image: Floats  #: (n,) for a product with A
 
     @classmethod
-    def of(cls, matrix: Matrix, passes: float) -> "Gram":
+    def of(cls, matrix: Matrix, passes: float) -> Gram:
         """For about `passes` products."""
         columns, (n, d) = matrix.columns(passes, lazily=True), matrix.A.shape
         groups = matrix.derived(find_groups) if matrix.gram_pays(passes) else _NO_GROUPS

@@ -26,7 +26,7 @@ class Iterate(NamedTuple):
     change: Floats  #: AᵀAΔ
 
     @classmethod
-    def blank(cls, d: int) -> "Iterate":
+    def blank(cls, d: int) -> Iterate:
         return cls(*zero_rows(len(cls._fields), d)[:, : padded(d)])
 
 

@@ -29,7 +29,7 @@ ROUNDING = 1e-10
 _DENSE = 256
 
 
-def first_step(step: Step, A: "Matrix | Operator") -> float:
+def first_step(step: Step, A: Matrix | Operator) -> float:
     """The squared loss's step at the first iteration. Only an adaptive one changes afterwards."""
     if not isinstance(step, str):
         return float(step)
@@ -50,7 +50,7 @@ def _dense_eigenvalue(matrix: Matrix) -> float:
     return _top_eigenvalue(Operator(matrix.A, norms, normalize=matrix.normalize))
 
 
-def _top_eigenvalue(A: "Operator") -> float:
+def _top_eigenvalue(A: Operator) -> float:
     """λmax of the working columns' Gram matrix."""
     d = A.shape[1]
     if d < 3:  # too few for ARPACK

@@ -178,7 +178,7 @@ def test_each_pick_has_the_largest_gradient_and_each_fit_is_scikit_learns(loss):
     if loss is POISSON:
         y, mean, model = rng.poisson(np.exp(z)), np.exp, PoissonRegressor(alpha=0, **exact)
     else:
-        y, mean, model = rng.random(200) < expit(z), expit, LogisticRegression(C=1e300, **exact)
+        y, mean, model = rng.random(200) < expit(z), expit, LogisticRegression(alpha=0, **exact)
     fits = omp.path(A, y, range(6), loss=loss)
     for before, fit in pairwise(fits):
         gradient = (y - mean(A @ before.coef)) @ A / np.linalg.norm(A, axis=0)

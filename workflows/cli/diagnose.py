@@ -84,7 +84,7 @@ def diagnose(
     print_table(table, format)
 
 
-def _readable(table: "pd.DataFrame") -> "pd.DataFrame":
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
     """One cell for each answer, so that half of a bracket is never read as the value."""
     shown = table[["quantity", "s", "kind", "method"]].copy()
     shown["s"] = table["s"].astype("string").fillna("")

@@ -70,7 +70,7 @@ def _stop(number: int, _: FrameType | None) -> None:
     raise _Stopped(number)
 
 
-def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+def _stop_again(lost: sys.UnraisableHookArgs) -> None:
     """Python drops an exception that is raised inside a finaliser, so the signal is sent again."""
     if isinstance(lost.exc_value, _Stopped):
         threading.Timer(0.01, os.kill, (os.getpid(), lost.exc_value.args[0])).start()

@@ -35,7 +35,7 @@ DecimalMark = Annotated[
 ]
 
 
-def load(path: Path, A: "NamedMatrix | None" = None, /, **options: Any) -> "NamedMatrix":
+def load(path: Path, A: NamedMatrix | None = None, /, **options: Any) -> NamedMatrix:
     """Read a matrix, or the y that goes with `A`, and say how the file was understood."""
     from sparsesweep.pipeline.io.matrix import read_matrix, read_targets
     from sparsesweep.pipeline.io.messages import say

@@ -74,7 +74,7 @@ def query(
         )
     probability, metrics = goal(probability, threshold is not None), list(dict.fromkeys(metrics))
 
-    def answer(ds: "xr.Dataset", metric: str) -> "xr.Dataset":
+    def answer(ds: xr.Dataset, metric: str) -> xr.Dataset:
         if quantile is not None:
             return pipeline.quantiles(ds, metric, quantile, confidence=confidence)
         if difference is not None:
@@ -98,7 +98,7 @@ def query(
     _print(results, format, named)
 
 
-def _print(results: list["xr.Dataset"], format: QueryFormat, named: list[str]) -> None:
+def _print(results: list[xr.Dataset], format: QueryFormat, named: list[str]) -> None:
     import pandas as pd
 
     from sparsesweep.pipeline.analysis.results import for_the_eye, notes, rows, title

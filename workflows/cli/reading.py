@@ -51,7 +51,7 @@ def selected(
     cluster: str | None,
     cluster_file: Path | None,
     by: str | None = None,
-) -> Iterator["xr.Dataset"]:
+) -> Iterator[xr.Dataset]:
     """The chosen part of a store, tuned `by` a metric. In the block, Dask uses any cluster."""
     from sparsesweep.pipeline import open_sweep
     from sparsesweep.pipeline.analysis.selection import parse_where, select

@@ -49,7 +49,7 @@ def run(
         raise typer.Exit(1)
 
 
-def where_to_run(cluster: str | None, file: Path | None, workers: int | None) -> "Resources":
+def where_to_run(cluster: str | None, file: Path | None, workers: int | None) -> Resources:
     """The options' meaning. A bad profile is refused here, before anything is written."""
     from sparsesweep.pipeline.execution.local import Resources
 
@@ -64,7 +64,7 @@ def where_to_run(cluster: str | None, file: Path | None, workers: int | None) ->
     return Resources(lambda: connect(cluster, file))
 
 
-def _print(expected: "Forecast") -> None:
+def _print(expected: Forecast) -> None:
     from sparsesweep.pipeline.io.messages import duration, size_text
 
     cores, seconds = expected.cores, expected.core_seconds

@@ -122,7 +122,7 @@ def solve(
     _report(results, method.name)
 
 
-def _checked_solver(name: str, options: dict[str, Any], level: str | None) -> "Solver[Any]":
+def _checked_solver(name: str, options: dict[str, Any], level: str | None) -> Solver[Any]:
     from sparsesweep.solvers.api import find_solver
 
     method = find_solver(name)
@@ -145,12 +145,12 @@ def _parsed(pairs: list[str]) -> dict[str, Any]:
             raise InputError(f"--option {pair!r} must be KEY=VALUE, with each key given once")
         try:
             options[key] = parse_yaml(text)
-        except (YAMLError, ValueError):
+        except YAMLError, ValueError:
             raise InputError(f"--option {key}: cannot read the value {text!r}") from None
     return options
 
 
-def _split(table: "NamedMatrix", targets: list[str]) -> tuple["NamedMatrix", "NamedMatrix"]:
+def _split(table: NamedMatrix, targets: list[str]) -> tuple[NamedMatrix, NamedMatrix]:
     """A and y, from one file."""
     from sparsesweep.pipeline.io.named import NamedMatrix, finite_matrix
 
@@ -166,7 +166,7 @@ def _split(table: "NamedMatrix", targets: list[str]) -> tuple["NamedMatrix", "Na
     return table.take(others), replace(y, values=finite_matrix(y.values, sparse=False))
 
 
-def _column_numbers(given: Any, A: "NamedMatrix") -> list[int]:
+def _column_numbers(given: Any, A: NamedMatrix) -> list[int]:
     """An integer is a column's number. Anything else is looked up, as is one too large for that."""
     items = listed([given], A.columns) if isinstance(given, str) else given
     return [
@@ -184,7 +184,7 @@ def _centred(values: Any) -> tuple[Any, Any]:
     return centred, values[0] + shift
 
 
-def _by_target(fit: Any, A: "NamedMatrix", y: "NamedMatrix") -> list[_Result]:
+def _by_target(fit: Any, A: NamedMatrix, y: NamedMatrix) -> list[_Result]:
     import numpy as np
 
     m = y.values.shape[1]

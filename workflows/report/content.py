@@ -25,7 +25,7 @@ class Picture:
     width: int  #: in CSS pixels
 
     @classmethod
-    def of(cls, figure: Figure, caption: str) -> "Picture":
+    def of(cls, figure: Figure, caption: str) -> Picture:
         return cls(caption, png(figure), round(140 * figure.get_figwidth()))
 
     @property

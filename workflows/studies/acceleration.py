@@ -109,7 +109,7 @@ def claims(sweeps: Sweeps) -> Iterator[Finding]:
 
 def _shares(gap: xr.Dataset) -> str:
     wins = side(gap, "first_wins")
-    levels = dict.fromkeys(x.item() for x in (wins["mean"].idxmin(), wins["mean"].idxmax()))
+    levels = dict.fromkeys(x.item() for x in (wins["mean"].idxmin("s"), wins["mean"].idxmax("s")))
     least, *most = (f"{interval(wins.sel(s=s), digits=2)} at s = {s:g}" for s in levels)
     span = f"runs from {least} to {most[0]}" if most else f"is at least {least}"
     return f"The share of seeds on which its error is lower {span}"

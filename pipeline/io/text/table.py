@@ -79,20 +79,23 @@ class Table:
 
     def read(self, usual_mark: str | None, notes: tuple[str, ...] = ()) -> NamedMatrix:
         """The whole table. `usual_mark` is the decimal mark if no cell proves one."""
-        layout, values, labels, left_out = self.layout, np.empty(0), list[str](), list[int]()
+        layout, labels, left_out = self.layout, list[str](), list[int]()
+        values, dtype = bytearray(), np.dtype(float)  # which grows in place
         mark = self.decimal or self.proven_mark(self.rows()) or usual_mark
         data = self._data_rows(self.rows(), left_out)
         while batch := list(islice(data, 1 + 5000 // len(layout.places))):
             block = self._numbers(batch, mark)
-            values = values.astype(np.result_type(values, block), copy=False)
-            values.resize(len(values) + len(block), refcheck=False)
-            values[-len(block) :] = block
+            if block.dtype.itemsize > dtype.itemsize:  # the first complex number
+                values, dtype = bytearray(np.frombuffer(values).astype(complex)), block.dtype
+            values += block.astype(dtype).tobytes()
             labels += [row.cells[layout.left] for row in batch if layout.index]
             last_line = batch[-1].line
         if gaps := [line for line in left_out if line < last_line]:
             more = f" and {len(gaps) - 1} more" if len(gaps) > 1 else ""
             notes += (f"no data on line {gaps[0]}{more}",)
-        return _named(values.reshape(-1, len(layout.places)), labels, layout, notes)
+        return _named(
+            np.frombuffer(values, dtype).reshape(-1, len(layout.places)), labels, layout, notes
+        )
 
     def _with_truth(self, row: Row) -> Row:
         for j in self.logical:

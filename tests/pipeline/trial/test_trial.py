@@ -200,7 +200,7 @@ def test_validation_rows_are_new_draws_of_the_same_law():
     arrays = compute(validation=40_000, observe=seen.extend, **keys)["omp"].arrays
     np.testing.assert_allclose(arrays["validation_error"], arrays["population_risk"] + 4, rtol=0.03)
     rows, y = seen[0].validation
-    assert scipy.stats.kstest(y - rows @ seen[0].x, "norm", (0, 2)).pvalue > 1e-4
+    assert scipy.stats.kstest(y - rows @ seen[0].x, scipy.stats.norm(0, 2).cdf).pvalue > 1e-4
     assert not np.isin(rows, seen[0].A).any()
     np.testing.assert_array_equal(arrays["l2_error"], compute(**keys)["omp"].arrays["l2_error"])
 

@@ -126,7 +126,9 @@ def test_blocks_match_spams_in_a_call_and_in_a_batch():
 def test_denoising_matches_spgl1(field):
     A, y, _, _ = planted(0, 40, 80, 6, field=field, noise=0.2)
     tight = dict.fromkeys(["opt_tol", "bp_tol", "ls_tol", "dec_tol"], 1e-9)
-    peer = spgl1.spg_bpdn(A, y, 0.3, iter_lim=5000, iscomplex=field == "complex", **tight)[0]
+    operator = aslinearoperator(A)
+    operator.imag = A.imag  # spgl1 asks np.isreal of it
+    peer = spgl1.spg_bpdn(operator, y, 0.3, iter_lim=5000, iscomplex=field == "complex", **tight)[0]
     assert_allclose(basis_pursuit(A, y, residual_norm=0.3).coef, peer, atol=1e-6)
 
 

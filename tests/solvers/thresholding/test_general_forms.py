@@ -156,7 +156,7 @@ def test_the_logistic_fit_is_scikit_learns_on_its_support(name, s):
     fit = find_solver(name)(A, y, s, loss="logistic", history=True)
     assert (fit.outcome, len(fit.support)) == ("converged", s)
     assert {3, 8, 20} <= set(fit.support)
-    model = LogisticRegression(C=np.inf, fit_intercept=False, tol=1e-10).fit(A[:, fit.support], y)
+    model = LogisticRegression(alpha=0, fit_intercept=False, tol=1e-10).fit(A[:, fit.support], y)
     assert_allclose(fit.coef[fit.support], model.coef_[0], atol=1e-5)
     assert np.diff(fit.losses).max() < 1e-7
     assert fit.losses[-1] == pytest.approx(2 * np.logaddexp(0, -y * (A @ fit.coef)).sum())
