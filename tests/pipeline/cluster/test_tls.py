@@ -23,12 +23,11 @@ def test_a_broken_connection_leaves_the_others_alone():
     security = read_security(True)
     (broken, peer), (healthy, other) = connected(security), connected(security)
     with broken, peer, healthy, other:
+        other.send(b"x")
+        assert healthy.recv(1) == b"x"  # this ends the handshake, which would clear errors itself
         socket.socket.shutdown(broken, socket.SHUT_WR)
         with pytest.raises((BrokenPipeError, ssl.SSLError)):
             broken.send(b"lost")
         healthy.setblocking(False)
         with pytest.raises(ssl.SSLWantReadError):
             healthy.recv(1)
-        other.send(b"x")
-        healthy.settimeout(60)
-        assert healthy.recv(1) == b"x"
