@@ -37,10 +37,10 @@ def seconds(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def command(*arguments: str | Path, env: dict | None = None) -> tuple[float, float]:
+def command(*arguments: str | Path, program: Path = PROGRAM, **options: Any) -> tuple[float, float]:
     """The seconds and peak megabytes of ``sparsesweep``, from start to exit."""
-    line = [sys.executable, "-Sc", _METER, PROGRAM, *arguments]
-    took, done = seconds(lambda: subprocess.run(line, env=env, capture_output=True, check=True))
+    line = [sys.executable, "-Sc", _METER, program, *arguments]
+    took, done = seconds(lambda: subprocess.run(line, capture_output=True, check=True, **options))
     return took, int(done.stdout) / 1e3
 
 

@@ -2,20 +2,17 @@
 
 The uniform grid needs as many seeds everywhere as the focus has at the crossing, since those points
 decide its interval. The release is timed on a few seeds and a third of the values, without its
-start-up, and scaled. benchmarks/jobs/store.py says how it is found. The job takes a few minutes.
+start-up, and scaled. The job takes a few minutes.
 """
 
-import json
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import PROGRAM, Row
-from benchmarks.jobs.store import Side, released_program
-from sparsesweep.pipeline import open_sweep, threshold
+from benchmarks.harness import Row
+from benchmarks.versions import Version, versions
+from sparsesweep.pipeline import open_sweep, run, threshold
 from sparsesweep.pipeline.model.status import Status
 
 WITHIN = 0.005
@@ -31,41 +28,30 @@ FOCUSED = GRID | {
     "seeds": 20_000,
     "focus": {"metric": "success", "along": "rho", "within": WITHIN},
 }
-_TIMER = """
-import json, sys, tempfile, time
-from sparsesweep.pipeline import run
-for spec in json.load(sys.stdin):
-    with tempfile.TemporaryDirectory() as folder:
-        run(spec | {"d": 40, "rho": 0.3, "seeds": 1}, folder + "/warm", progress=False)
-        start = time.perf_counter()
-        run(spec, folder + "/timed", progress=False)
-        print((time.perf_counter() - start) / spec["seeds"] / len(spec["rho"]))
-"""
 
 
-def seconds_a_seed(python: Path, deltas: Sequence[float]) -> np.ndarray:
-    """What one seed of the whole axis costs the release, for each of `SOLVERS` and `deltas`."""
-    specs = [
-        GRID | {"delta": delta, "rho": RHOS[1::3], "s": s, "solvers": solvers, "seeds": seeds}
-        for s, solvers in SOLVERS.items()
-        for delta in deltas
-        for seeds in [max(2, round(0.6 / delta**2))]
-    ]
-    options = {"input": json.dumps(specs), "text": True, "check": True, "capture_output": True}
-    times = subprocess.run([python, "-I", "-c", _TIMER], **options).stdout.split()
-    return len(RHOS) * np.array(times, float).reshape(len(SOLVERS), -1)
+def seconds_a_seed(release: Version, delta: float, s: str) -> float:
+    """What one seed of the whole axis costs the release, for the `SOLVERS` at this `s`."""
+
+    def sweep(spec: dict) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            run(spec, f"{folder}/sweep.zarr", progress=False)
+
+    seeds, rhos = max(2, round(0.6 / delta**2)), RHOS[1::3]
+    spec = GRID | {"delta": delta, "rho": rhos, "s": s, "solvers": SOLVERS[s], "seeds": seeds}
+    release.call(lambda: sweep(spec | {"d": 40, "rho": 0.3, "seeds": 1}))
+    return release.call(lambda: sweep(spec))[0] / seeds * len(RHOS) / len(rhos)
 
 
 def rows(deltas: Sequence[float] = DELTAS) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        ours = Side(PROGRAM, Path(name) / "ours")
+    with versions() as (ours, release):
         ours.run("warm", FOCUSED | {"d": 40, "delta": 0.5, "seeds": 1})
-        took = ours.run("focused", FOCUSED | {"delta": list(deltas)})
-        took += ours.call("query", "focused.zarr", "success", "--threshold", "rho")
+        took, _ = ours.run("focused", FOCUSED | {"delta": list(deltas)})
+        took += ours.command("query", "focused.zarr", "success", "--threshold", "rho")[0]
         ds = open_sweep(ours.folder / "focused.zarr")
         found = threshold(ds, "success", "rho")
         trials = (ds.status == Status.DONE).sum(["rho", "seed"]).compute()
-        cost = seconds_a_seed(released_program(Path(name)).with_name("python"), deltas)
+        cost = np.array([[seconds_a_seed(release, delta, s) for delta in deltas] for s in SOLVERS])
     # Subspace pursuit fails abruptly at ρ = 1/2, which no seeds on this grid can place any closer.
     wide = found.ci_high - found.ci_low > 2 * WITHIN
     at_jump = (found.solver == "subspace_pursuit") & (abs(found.threshold - 0.5) < 1 / len(RHOS))

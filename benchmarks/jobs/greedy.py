@@ -40,7 +40,7 @@ def rows() -> Iterator[Row]:
             yield _canonical(n, d, s, targets)
 
 
-def _problem(n: int, d: int, s: int, m: int) -> tuple[Floats, Floats]:
+def problem(n: int, d: int, s: int, m: int) -> tuple[Floats, Floats]:
     """Unit Gaussian columns and noisy s-sparse signals, in the Fortran order that peers want."""
     rng = np.random.default_rng(0)
     A = rng.standard_normal((d, n)).T
@@ -54,7 +54,7 @@ def _same_coef(fit: Fit, coef: Floats) -> None:
 
 
 def _many(n: int, d: int, s: int, m: int, target: float) -> Iterator[Row]:
-    A, y = _problem(n, d, s, m)
+    A, y = problem(n, d, s, m)
     # SPAMS's omp follows the rule of OLS, so scikit-learn checks some of OMP's answers.
     expected = orthogonal_mp(A, y[:, :3], n_nonzero_coefs=s)
     checks = {
@@ -73,7 +73,7 @@ def _many(n: int, d: int, s: int, m: int, target: float) -> Iterator[Row]:
 
 
 def _single(n: int, d: int, s: int) -> Row:
-    A, y = _problem(n, d, s, 1)
+    A, y = problem(n, d, s, 1)
     y = y[:, 0]
     peers = {"scikit-learn": lambda: orthogonal_mp(A, y, n_nonzero_coefs=s)}
     if d <= n:
@@ -87,7 +87,7 @@ def _single(n: int, d: int, s: int) -> Row:
 
 def _bandwidth(n: int, d: int, s: int) -> Row:
     """Beyond the caches, the target is also met within 1.2× of reading A once for each pick."""
-    A, y = _problem(n, d, s, 1)
+    A, y = problem(n, d, s, 1)
     return race(
         f"`omp`, {n}×{d}, s = {s}, against memory bandwidth",
         lambda: omp(A, y[:, 0], s),
@@ -99,7 +99,7 @@ def _bandwidth(n: int, d: int, s: int) -> Row:
 
 
 def _canonical(n: int, d: int, s: int, targets: int) -> Row:
-    A, y = _problem(n, d, s, targets)
+    A, y = problem(n, d, s, targets)
 
     def agree(fit: Fit, theirs: FastCan) -> None:
         assert_array_equal(fit.support, theirs.indices_)

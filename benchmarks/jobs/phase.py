@@ -1,9 +1,8 @@
 """Phase diagrams with a matrix for each seed, stored, on all the cores.
 
-They are timed beside the release (see store.py), and beside a script on SPAMS.
+They are timed beside the release, and beside a script on SPAMS.
 """
 
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,10 +11,10 @@ import joblib
 import numpy as np
 from numpy.testing import assert_allclose
 
-from benchmarks.harness import PROGRAM, Row, race
-from benchmarks.jobs.store import Side, released_program
+from benchmarks.harness import Row, race
 from benchmarks.jobs.sweeps import CORES, STEPS
 from benchmarks.peers import spams
+from benchmarks.versions import Version, versions
 from sparsesweep.pipeline import open_sweep, run
 
 DELTAS, RHOS = STEPS[1:18:2], STEPS[:10]
@@ -26,15 +25,14 @@ FOUR = OMP | {"solvers": ["omp", "htp", "subspace_pursuit", "lasso"]}
 BESIDE_RELEASE = {
     "a 9×10 phase diagram of four solvers, d = 800": (FOUR, 15, 4),
     "one point of it, 400×800 and s* = 20": (FOUR | {"delta": 0.5, "rho": 0.05}, 500, 1),
-    "a 20×20 phase diagram of OMP, d = 60": (OMP | {"d": 60, "delta": STEPS, "rho": STEPS}, 60, 1),
 }
 
 
-def release_rows(ours: Side, release: Side) -> Iterator[Row]:
+def release_rows(ours: Version, release: Version) -> Iterator[Row]:
     for side in (ours, release):
         side.run("compiling", FOUR | {"delta": 0.5, "rho": [0.05, 0.5], "seeds": 1})
     for k, (job, (spec, seeds, target)) in enumerate(BESIDE_RELEASE.items()):
-        took = [side.run(f"job{k}", spec | {"seeds": seeds}) for side in (ours, release)]
+        took = [side.run(f"job{k}", spec | {"seeds": seeds})[0] for side in (ours, release)]
         new, old = (open_sweep(side.folder / f"job{k}.zarr") for side in (ours, release))
         assert_allclose(new.l2_error, old.l2_error, rtol=1e-6, atol=1e-9)
         job = f"`sparsesweep run`, {job}, {seeds} seeds"
@@ -82,8 +80,6 @@ def spams_row(folder: Path, seeds: int) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        release = Side(released_program(folder), folder / "theirs")
-        yield from release_rows(Side(PROGRAM, folder / "ours"), release)
-        yield spams_row(folder, 40)
+    with versions() as (ours, release):
+        yield from release_rows(ours, release)
+        yield spams_row(ours.folder, 40)

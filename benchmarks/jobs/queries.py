@@ -39,6 +39,7 @@ WIDER = {key: WIDE[key] for key in ("design", "seeds", "s", "solvers")} | {
     "n": {"start": 8, "stop": 257},
     "s_star": {"start": 1, "stop": 400},
 }
+ONE_CELL = ["prediction_error", "--where=epsilon=0.6", "--where=sigma2=1", "--where=s=10"]
 QUESTIONS = {
     "every mean": ["prediction_error"],
     "every median": ["prediction_error", "--quantile", "0.5"],
@@ -67,8 +68,8 @@ def summary_row(store: Path, metric: str) -> Row:
 
 
 def rows_for(store: Path) -> Iterator[Row]:
-    cell = ["prediction_error", "--where=epsilon=0.6", "--where=sigma2=1", "--where=s=10"]
-    yield Row("`query`, one cell", min(command("query", store, *cell)[0] for _ in range(3)), "s", 2)
+    took = min(command("query", store, *ONE_CELL)[0] for _ in range(3))
+    yield Row("`query`, one cell", took, "s", 2)
     yield summary_row(store, "s_hat")
     yield summary_row(store, "prediction_error")
     for name, arguments in QUESTIONS.items():
