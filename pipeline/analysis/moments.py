@@ -11,7 +11,7 @@ from sparsesweep.pipeline.analysis.observations import Observations, answered
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.solvers.results import Outcome
 
-_PIECE = 32_000  #: values that stay in the cache, and need no fresh pages of memory
+_PIECE = 64_000  #: values that stay in the cache, and need no fresh pages of memory
 _ROW = 1000
 
 

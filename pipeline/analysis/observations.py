@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -96,15 +97,17 @@ def observe(ds: xr.Dataset, name: str) -> Observations:
 def _over_levels(outcome: xr.DataArray) -> xr.DataArray:
     """One outcome for each trial: diverged if it did at any level, and else converged."""
     outcome = (outcome if "s" in outcome.dims else outcome.expand_dims("s")).transpose(..., "s")
-    # `apply_ufunc` would copy every chunk first.
-    codes = outcome.chunk(s=-1).data.map_blocks(_any_diverged, drop_axis=-1, dtype=np.int8)
+    # `apply_ufunc` and `map_blocks` would copy every chunk first.
+    dims, meta = outcome.dims, np.empty((0,) * (outcome.ndim - 1), np.int8)
+    codes = da.blockwise(_any_diverged, dims[:-1], da.asarray(outcome.data), dims, meta=meta)
     return outcome.isel(s=0, drop=True).copy(data=codes)
 
 
-def _any_diverged(outcome: Block) -> Block:
-    codes = np.full(outcome.shape[:-1], Outcome.CONVERGED, np.int8)
-    if (diverged := outcome == Outcome.DIVERGED.value).any():
-        codes[diverged.any(axis=-1)] = Outcome.DIVERGED
+def _any_diverged(along_levels: list[Block]) -> Block:
+    codes = np.full(along_levels[0].shape[:-1], Outcome.CONVERGED, np.int8)
+    for outcome in along_levels:
+        if (diverged := outcome == Outcome.DIVERGED.value).any():
+            codes[diverged.any(axis=-1)] = Outcome.DIVERGED
     return codes
 
 

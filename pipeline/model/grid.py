@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from sparsesweep.pipeline.model.component import Component
@@ -147,6 +148,12 @@ class Grid(BaseModel):
     @property
     def level_count(self) -> int:
         return len(self.levels) if isinstance(self.levels, list) else 1
+
+    @property
+    def trial_bytes(self) -> int:
+        """The size of one trial's results."""
+        counts = {"trial": 1, "level": self.level_count}
+        return sum(counts[v.per] * np.dtype(v.dtype).itemsize for v in self.variables.values())
 
     def components(self) -> Iterator[tuple[str, str, Component]]:
         """The role, label and meaning of every component."""

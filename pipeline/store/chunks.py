@@ -6,15 +6,18 @@ belongs to, and the trials that it holds. The stamp of `status` names the trials
 each variable, so a chunk from another store, place or time cannot pass for the right one.
 
     values, checksum | stamp, checksum | length of the stamp | shard index, checksum
+
+A stamp starts with the variable's id and the tile's number along the seeds. The rest is mostly the
+same for all the chunks at some grid points, so a reader checks it once.
 """
 
 import hashlib
 import json
 import math
 import struct
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -32,7 +35,8 @@ from sparsesweep.pipeline.store.rows import Rows
 ZSTD_LEVEL = -1
 #: The end of a file: the length of the stamp, and the shard's index with its checksum.
 _END = 4 + 16 + 4
-_ID = 16
+_OWNER = struct.Struct("<16sI")
+_STAMPS_KEPT = 64
 #: The last bytes of a chunk that hold most stamps whole.
 TAIL = 1024
 
@@ -76,8 +80,12 @@ def unpack(data: Any) -> tuple[Any, list[NDArray[Any]]]:
     return header, arrays
 
 
-# The variables of a tile mostly have one stamp, but for their ids.
-_unpack_stamp = lru_cache(8)(unpack)
+class Stamp(NamedTuple):
+    """What a chunk says that it holds. Its readers share it."""
+
+    header: dict[str, Any]
+    held: Bools  #: (variables, rows)
+    whole: bool  #: whether all are held
 
 
 class Chunks:
@@ -85,9 +93,9 @@ class Chunks:
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
-        self.size = math.prod(
-            manifest.tile_shape
-        )  #: the rows of a tile, with seeds running fastest
+        #: The rows of a tile, with seeds running fastest.
+        self.size = math.prod(manifest.tile_shape)
+        self._opened: dict[tuple[Index, bytes], Stamp] = {}
 
     @cached_property
     def _statuses(self) -> set[str]:
@@ -125,11 +133,11 @@ class Chunks:
         if data is None and (expected or key.removeprefix("status/") in self._statuses):
             data = self.folder.read(key, expected=True)
         try:
-            rows = self._status(index, data)
+            rows = self._status(index, key, data)
         except DamageError as error:
             note(error, faults)
             rows = Rows.pending(self.size, manifest.measured)
-        lost, places = np.zeros(self.size, bool), dict[Any, str]()
+        lost = np.zeros(self.size, bool)
         others = [name for name in rows.held if name not in names] if look else []
         for group, tail in ((names, None), (others, TAIL)):
             stored = [name for name in group if rows.held[name].any()]
@@ -138,7 +146,8 @@ class Chunks:
                 stored, keys, self.folder.read_many(keys, tail), strict=True
             ):
                 try:
-                    if (absent := rows.held[name] & ~self._holds(name, index, data, places)).any():
+                    stamp = self._stamp(name, index, key, data)
+                    if not stamp.whole and (absent := rows.held[name] & ~stamp.held[0]).any():
                         note(DamageError(f"{key} is older than its status"), faults)
                         lost |= absent
                     if not tail:
@@ -152,67 +161,77 @@ class Chunks:
             rows.forget(lost)
         return rows
 
-    def read_alone(self, index: Index, name: str) -> tuple[NDArray[Any], Bools]:
-        """A variable's chunk and the trials in it, without the status that says which should be."""
-        data = self.folder.read(key := self.manifest.key(name, index))
-        holds = self._holds(name, index, data, {})
-        return self._values(name, key, data), holds
+    def read_alone(self, index: Index, name: str, out: Any = None) -> tuple[NDArray[Any], Stamp]:
+        """A variable's chunk, without the status that says which trials should be in it.
 
-    def _status(self, index: Index, data: bytes | None) -> Rows:
+        It is read into `out`, if that has its type and size.
+        """
+        data = self.folder.read(key := self.manifest.key(name, index))
+        stamp = self._stamp(name, index, key, data)
+        return self._values(name, key, data, out), stamp
+
+    def _status(self, index: Index, key: str, data: bytes | None) -> Rows:
         rows = Rows.pending(self.size, self.manifest.measured)
         if data is not None:
-            header, masks = self._stamp("status", index, data, {})
-            rows.status = self._values("status", self.manifest.key("status", index), data)
-            held = dict(zip(header["variables"], masks, strict=True))
+            header, masks, _ = self._stamp("status", index, key, data)
+            rows.status = self._values("status", key, data)
+            held = dict(zip(header["variables"], masks.copy(), strict=True))
             for name, blank in rows.held.items():
                 rows.held[name] = held.get(self.manifest.variable_ids[name], blank)
             rows.errors = dict(header["errors"])
         return rows
 
-    def _holds(self, name: str, index: Index, data: bytes | None, places: dict[Any, str]) -> Bools:
-        """The trials in a variable's chunk, from the end of its file."""
-        holds: Bools = self._stamp(name, index, data, places)[1][0]
-        return holds
-
-    def _stamp(
-        self, name: str, index: Index, data: bytes | None, places: dict[Any, str]
-    ) -> tuple[Any, Bools]:
-        """A chunk's stamp, if it belongs here. `places` caches the hashes of one tile."""
-        key = self.manifest.key(name, index)
+    def _stamp(self, name: str, index: Index, key: str, data: bytes | None) -> Stamp:
+        """A chunk's stamp, from the end of its file, if it belongs here."""
         unseal(data and data[4 - _END :], key)
         assert data is not None
         length = int.from_bytes(data[-_END : 4 - _END], "little")
         if len(data) == TAIL < length + _END:
             data = self.folder.read(key, expected=True) or b""
-        stamp = unseal(data[-_END - length : -_END], key)
-        header, (bits,) = _unpack_stamp(bytes(stamp[_ID:]))
-        if (counts := tuple(header["counts"])) not in places:
-            places[counts] = self._place(index, counts)
-        own_id = self.manifest.variable_ids[name].encode()
-        if stamp[:_ID] != own_id or header["place"] != places[counts]:
+        sealed = bytes(unseal(data[-_END - length : -_END], key))
+        owner, rest = sealed[: _OWNER.size], sealed[_OWNER.size :]
+        stamp = owner == self._owner(name, index) and self._open(index, rest)
+        if not stamp:
             raise DamageError(f"{key} belongs to another store, grid point or history")
-        return header, np.unpackbits(bits, axis=1, count=self.size).view(bool)
+        return stamp
+
+    def _open(self, index: Index, packed: bytes) -> Stamp | None:
+        if stamp := self._opened.get((index[:-1], packed)):
+            return stamp
+        header, (bits,) = unpack(packed)
+        if header["place"] != self._place(index, header["counts"]):
+            return None
+        if len(self._opened) >= _STAMPS_KEPT:
+            self._opened = {}
+        held = np.unpackbits(bits, axis=1, count=self.size).view(bool)
+        self._opened[index[:-1], packed] = stamp = Stamp(header, held, bool(held.all()))
+        return stamp
+
+    def _owner(self, name: str, index: Index) -> bytes:
+        return _OWNER.pack(self.manifest.variable_ids[name].encode(), index[-1])
 
     def _place(self, index: Index, counts: Iterable[int]) -> str:
         """A hash of what a tile meant when its axes had `counts` values. They may grow later."""
         manifest = self.manifest
         axes = [values[:n] for values, n in zip(self.axes(index), counts, strict=False)]
         solver = manifest.solver_ids[manifest.grid.box.solvers[index[0]]]
-        text = json.dumps([solver, axes, manifest.tile_shape, index[-1]])
+        text = json.dumps([solver, axes, manifest.tile_shape])
         return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
 
-    def _values(self, name: str, key: str, data: bytes | None) -> NDArray[Any]:
+    def _values(self, name: str, key: str, data: bytes | None, out: Any = None) -> NDArray[Any]:
         assert data is not None
         _, length = struct.unpack("<QQ", data[4 - _END : -4])
         variable = self.manifest.grid.variables[name]
         levels = [self.manifest.grid.level_count] * (variable.per == "level")
-        values = np.empty((self.size, *levels), variable.dtype)
+        shape, dtype = (self.size, *levels), variable.dtype
+        fits = out is not None and out.flags.c_contiguous and out.dtype == dtype
+        values = out if fits and out.size == math.prod(shape) else np.empty(shape, dtype)
         zstd.decompress(unseal(memoryview(data)[:length], key), values)
         return values
 
     def encode(
         self, index: Index, rows: Rows, names: Iterable[str]
-    ) -> dict[str, tuple[bytes, ...]]:
+    ) -> Iterator[tuple[str, tuple[bytes, ...]]]:
         """The files of these variables of a tile, and then that of its status."""
         manifest, counts = self.manifest, [len(values) for values in self.axes(index)]
         header = {"counts": counts, "place": self._place(index, counts)}
@@ -222,12 +241,11 @@ class Chunks:
             data = zstd.compress(
                 np.ascontiguousarray(values, manifest.grid.variables[name].dtype), ZSTD_LEVEL
             )
-            stamp = manifest.variable_ids[name].encode() + stamp
+            stamp = self._owner(name, index) + stamp
             shard = struct.pack("<QQ", 0, len(data) + 4)
             end = checksum(stamp), struct.pack("<I", len(stamp) + 4), shard, checksum(shard)
             return manifest.key(name, index), (data, b"".join([checksum(data), stamp, *end]))
 
-        files = []
         for name in names:
             values, held = rows.values[name], rows.held[name]
             if not held.all():
@@ -235,16 +253,16 @@ class Chunks:
                 values[~held] = manifest.grid.variables[name].fill
             if (mask := held.tobytes()) not in stamps:
                 stamps[mask] = pack(header, [np.packbits(held[None], axis=1)])
-            files.append(file(name, values, stamps[mask]))
+            yield file(name, values, stamps[mask])
         ids = [manifest.variable_ids[name] for name in sorted(rows.held)]
         masks = np.array([rows.held[name] for name in sorted(rows.held)], bool)
         masks = np.packbits(masks.reshape(-1, self.size), axis=1)
         stamp = pack(header | {"variables": ids, "errors": [*rows.errors.items()]}, [masks])
-        return dict([*files, file("status", rows.status, stamp)])
+        yield file("status", rows.status, stamp)
 
     def write(self, index: Index, rows: Rows, *, durable: bool = False) -> None:
         """Replace what has changed of a tile, and last its status. Only the claim's holder may."""
-        files = self.encode(index, rows, sorted(rows.changed))
+        files = dict(self.encode(index, rows, sorted(rows.changed)))
         key, status = files.popitem()
         self.folder.write_many(files, durable=durable)
         self.folder.write(key, *status, durable=durable)
@@ -256,9 +274,7 @@ class Chunks:
         it. So of any writers that race, at most one gets to the end, and nothing is mixed.
         """
         names = [name for name, held in rows.held.items() if held.any()]
-        return all(
-            self.folder.create(k, *parts) for k, parts in self.encode(index, rows, names).items()
-        )
+        return all(self.folder.create(k, *parts) for k, parts in self.encode(index, rows, names))
 
     def remove(self, index: Index) -> None:
         """Delete a tile. The status goes first, so that a kill leaves its trials pending."""

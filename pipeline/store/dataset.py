@@ -7,6 +7,7 @@ import math
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import dask.array as da
@@ -15,7 +16,7 @@ import xarray as xr
 from dask.layers import ArrayBlockIdDep
 from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Bools, Ints
+from sparsesweep.common.arrays import Ints
 from sparsesweep.common.errors import InputError
 from sparsesweep.pipeline.io.messages import say
 from sparsesweep.pipeline.metrics.table import with_derived
@@ -24,7 +25,7 @@ from sparsesweep.pipeline.model.grid import Box, Grid
 from sparsesweep.pipeline.model.status import Status
 from sparsesweep.pipeline.model.trials import Request, Trials
 from sparsesweep.pipeline.model.variable import Variable
-from sparsesweep.pipeline.store.chunks import DamageError, with_remedy
+from sparsesweep.pipeline.store.chunks import DamageError, Stamp, with_remedy
 from sparsesweep.pipeline.store.comparison import outdated
 from sparsesweep.pipeline.store.coordinates import coordinates, derived_sizes, dimensions
 from sparsesweep.pipeline.store.folder import Folder, Location, open_folder
@@ -224,7 +225,7 @@ class _Source:
                     return np.broadcast_to(np.int8(Status.UNASKED), shape)
                 if status is None:
                     found = view.status(spans).reshape(shape)
-                    if not np.isin(found, (Status.PENDING, Status.FAILED)).any():
+                    if not ((found == Status.PENDING.value) | (found == Status.FAILED.value)).any():
                         return found
                 else:
                     found = view.values(name, spans, status == Status.DONE.value)
@@ -249,6 +250,7 @@ class _View:
         self._places = places(stored, box) if self._fits else []
         self._fits &= all(found.min() >= 0 for found in self._places[1:])
         self._asked = snapshot.manifest.seeds_asked()
+        self._by_tile = cache(partial(_by_tile, self._places, snapshot.manifest.tile_shape))
 
     def require(self, label: str, solver_id: str | None) -> None:
         found = self.snapshot.manifest.solver_ids.get(label)
@@ -261,7 +263,7 @@ class _View:
     def _tiles(self, spans: list[range]) -> Iterator[tuple[Index, Any, Any]]:
         """Each tile that the spans touch, the trials to take from it, and where to put them."""
         shape = self.snapshot.manifest.tile_shape
-        axes = [_by_tile(found, n) for found, n in zip(self._where(spans), shape, strict=False)]
+        axes = itertools.starmap(self._by_tile, enumerate(spans[:-1]))
         (seeds, n), pieces = (spans[-1], shape[-1]), []
         for k in range(seeds.start // n, (seeds.stop - 1) // n + 1):
             start, stop = max(seeds.start, k * n), min(seeds.stop, (k + 1) * n)
@@ -287,7 +289,9 @@ class _View:
     def status(self, spans: list[range]) -> NDArray[np.int8]:
         status, shape = np.empty([*map(len, spans)], np.int8), self.snapshot.manifest.tile_shape
         for index, take, put in self._tiles(spans):
-            status[put] = self.snapshot.tile(index).status.reshape(shape)[take]
+            stored, stamp = self._alone(index, "status")
+            stored = stored if stamp else self.snapshot.tile(index).status
+            status[put] = stored.reshape(shape)[take]
         if not status.all():
             unasked = (
                 np.arange(spans[-1].start, spans[-1].stop)
@@ -301,38 +305,48 @@ class _View:
         manifest, done = self.snapshot.manifest, done.reshape([*map(len, spans)])
         variable, shape = manifest.grid.variables[name], manifest.tile_shape
         levels = [manifest.grid.level_count] * (variable.per == "level")
-        values, held = np.empty((*done.shape, *levels), _shown_as(variable)), done.copy()
+        values, lacking = np.empty((*done.shape, *levels), _shown_as(variable)), ~done
+        all_done = not lacking.any()
         for index, take, put in self._tiles(spans):
-            if (wanted := done[put]).any():
-                stored, holds = self._chunk(index, name, take, wanted)
-                held[put] &= holds
+            if not (all_done or done[put].any()):
+                continue
+            # Slices give a view, and one that is as large as the tile has the tile's order.
+            out = values[put] if all(isinstance(at, slice) for at in (*take, *put)) else None
+            stored, stamp = self._alone(index, name, out)
+            # Only if some are lacking need the status be read again, to say why.
+            if not stamp or not (
+                stamp.whole or (stamp.held.reshape(shape)[take] >= done[put]).all()
+            ):
+                rows = self.snapshot.tile(index, [name], expected=self._is_folded(index))
+                if (done[put] & ~rows.done.reshape(shape)[take]).any():
+                    raise DamageError(f"{manifest.key('status', index)} has lost trials")
+                stored = rows.values[name]
+                lacking[put] |= ~rows.held[name].reshape(shape)[take]
+            if stored is not out:
                 stored = stored.reshape(*shape, *levels)[take]
-                if variable.fill == -1 and stored.min() < 0:
-                    stored = np.where(stored < 0, np.nan, stored)
-                values[put] = stored
-        if not held.all():
-            values[~held] = np.nan
+                has_gaps = variable.fill == -1 and stored.min() < 0
+                values[put] = np.where(stored < 0, np.nan, stored) if has_gaps else stored
+        if lacking.any():
+            values[lacking] = np.nan
         return values
 
-    def _chunk(self, index: Index, name: str, take: Any, done: Bools) -> tuple[Any, Bools]:
-        """A tile's values, and which of the trials to `take` have them. Some are known `done`."""
-        snapshot, manifest = self.snapshot, self.snapshot.manifest
-        is_folded = index not in snapshot.in_journal
-        if is_folded and manifest.chunk_format > 1 and name not in manifest.unfilled:
-            # Only if some are lacking need the status be read again, to say why.
+    def _is_folded(self, index: Index) -> bool:
+        return index not in self.snapshot.in_journal
+
+    def _alone(self, index: Index, name: str, out: Any = None) -> tuple[Any, Stamp | None]:
+        """One variable of a tile and its stamp, if its chunk is sound and says all there is."""
+        manifest = self.snapshot.manifest
+        if self._is_folded(index) and manifest.chunk_format > 1 and name not in manifest.unfilled:
             with contextlib.suppress(DamageError):
-                values, holds = snapshot.chunks.read_alone(index, name)
-                if ((holds := holds.reshape(manifest.tile_shape)[take]) >= done).all():
-                    return values, holds
-        rows = snapshot.tile(index, [name], expected=is_folded)
-        if (done & ~rows.done.reshape(manifest.tile_shape)[take]).any():
-            raise DamageError(f"{manifest.key('status', index)} has lost trials")
-        return rows.values[name], rows.held[name].reshape(manifest.tile_shape)[take]
+                return self.snapshot.chunks.read_alone(index, name, out)
+        return None, None
 
 
-def _by_tile(found: Ints, length: int) -> list[tuple[int, Any, Any]]:
-    """Places on one axis, by tile: its number, the places within it, and their order in `found`."""
-    tiles, inside = np.divmod(found, length)
+def _by_tile(
+    places: list[Ints], tile_shape: Index, axis: int, span: range
+) -> list[tuple[int, Any, Any]]:
+    """A span of one axis, by tile: its number, the places within it, and those within the span."""
+    tiles, inside = np.divmod(places[axis][span.start : span.stop], tile_shape[axis])
     groups = ((k, np.flatnonzero(tiles == k)) for k in np.unique(tiles).tolist())
     return [(k, _as_slice(inside[some]), _as_slice(some)) for k, some in groups]
 

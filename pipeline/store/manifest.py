@@ -17,8 +17,8 @@ from sparsesweep.pipeline.model.variable import Variable
 #: A tile is one chunk of every variable: one solver, a box of points, and a run of seeds.
 #: Its index has a number for each of those dimensions.
 Index = tuple[int, ...]
-#: A chunk of reals takes about this many bytes, unless that is more than `_MOST_TRIALS`.
-_CHUNK_BYTES = 1_000_000
+#: The most bytes in a chunk of reals, which is read whole, and in a tile, which is written whole.
+_CHUNK_BYTES, _TILE_BYTES = 2_000_000, 8_000_000
 _MOST_TRIALS = 32_768
 
 
@@ -103,7 +103,8 @@ def values_a_trial(grid: Grid) -> int:
 
 
 def _room(grid: Grid) -> int:
-    return min(_MOST_TRIALS, max(1, _CHUNK_BYTES // (8 * values_a_trial(grid))))
+    chunk = _CHUNK_BYTES // (8 * values_a_trial(grid))
+    return max(1, min(_MOST_TRIALS, chunk, _TILE_BYTES // grid.trial_bytes))
 
 
 def best_tile_shape(grid: Grid, seeds_per_chunk: int | None) -> tuple[int, ...]:

@@ -14,12 +14,11 @@ import numpy as np
 from numcodecs import zstd
 from numpy.typing import NDArray
 
-from sparsesweep.common.arrays import Bools
 from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.model.component import Component
 from sparsesweep.pipeline.model.grid import Box, Family, Grid, MatrixFile
 from sparsesweep.pipeline.model.status import Status
-from sparsesweep.pipeline.store.chunks import TAIL, Chunks, DamageError, note, unseal
+from sparsesweep.pipeline.store.chunks import TAIL, Chunks, DamageError, Stamp, note, unseal
 from sparsesweep.pipeline.store.folder import SIDE, Folder
 from sparsesweep.pipeline.store.manifest import Index, Manifest, named_index, new_id, packed, places
 from sparsesweep.pipeline.store.rows import Rows
@@ -174,21 +173,21 @@ class _Format1Chunks(Chunks):
             rows.values.get("support_size", np.inf) <= np.array(levels), hits, np.int32(-1)
         )
 
-    def _status(self, index: Index, data: bytes | None) -> Rows:
+    def _status(self, index: Index, key: str, data: bytes | None) -> Rows:
         rows = Rows.pending(self.size, self.manifest.measured)
         if data is not None:
-            rows.status = self._values("status", self.manifest.key("status", index), data)
+            rows.status = self._values("status", key, data)
             rows.held |= {name: rows.done for name in rows.held if name != "top_positives"}
             failed = np.flatnonzero(rows.status == Status.FAILED.value).tolist()
             rows.errors = dict.fromkeys(failed, "(the error was lost)")
         return rows
 
-    def _holds(self, name: str, index: Index, data: bytes | None, places: dict[Any, str]) -> Bools:
+    def _stamp(self, name: str, index: Index, key: str, data: bytes | None) -> Stamp:
         if data is None or len(data) < TAIL:  # else it may be only the end of the file
-            unseal(data, self.manifest.key(name, index))
-        return np.ones(self.size, bool)
+            unseal(data, key)
+        return Stamp({}, np.ones((1, self.size), bool), whole=True)
 
-    def _values(self, name: str, key: str, data: bytes | None) -> NDArray[Any]:
+    def _values(self, name: str, key: str, data: bytes | None, out: Any = None) -> NDArray[Any]:
         variable, raw = self.manifest.grid.variables[name], unseal(data, key)
         values = self.manifest.blank(variable, self.size)
         raw = raw if variable.dtype == "<f8" else zstd.decompress(raw)
