@@ -1,11 +1,13 @@
 """A block: the trials that one Dask task computes and stores, and what it reports."""
 
+import itertools
 import math
 import shlex
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from sparsesweep.pipeline.trial import Experiment, run_trials
 
 #: A block is cut short after three times its expected time, and this much more.
 _SPARE_SECONDS = 2.0
+#: Results are stored once they take so many bytes; or up to the most, if that saves shared work.
+BATCH_BYTES, MOST_BATCH_BYTES = 8_000_000, 64_000_000
 
 
 @dataclass(frozen=True)
@@ -77,23 +81,43 @@ def run_block(block: Block, writer: Writer, experiment: Experiment, watch: Watch
     start, report, current = time.perf_counter(), Report(), None
     deadline = start + _SPARE_SECONDS + 3 * block.seconds if block.trials > 1 else math.inf
 
-    def in_time(request: int, seed: int, role: str | None) -> bool:
+    def in_time(first: int, request: int, seed: int, role: str | None) -> bool:
         nonlocal current
-        if (request, seed) != current and time.perf_counter() > deadline:
+        if (first + request, seed) != current and time.perf_counter() > deadline:
             return False
-        current = request, seed
-        return watch(request, seed, role)
+        current = first + request, seed
+        return watch(first + request, seed, role)
 
-    results = run_trials(experiment, block.requests, in_time)
-    watch.clear()
-    writer.write(zip(block.requests, results, strict=True))
-    for request, trials in zip(block.requests, results, strict=True):
-        if ended := report.count(request, trials):
-            report.computing[request.solver] += trials.seconds
-            each = experiment.seconds(request.point, request.solver)
-            report.modelled[request.solver] += ended * each
+    for batch in _batches(block, experiment.grid.trial_bytes):
+        requests = block.requests[batch]
+        results = run_trials(experiment, requests, partial(in_time, batch.start))
+        watch.clear()
+        writer.write(zip(requests, results, strict=True))
+        for request in requests:
+            if ended := report.count(request, trials := results.pop(0)):
+                report.computing[request.solver] += trials.seconds
+                each = experiment.seconds(request.point, request.solver)
+                report.modelled[request.solver] += ended * each
+        del trials  # before the next batch takes its memory
     report.working = time.perf_counter() - start
     return report
+
+
+def _batches(block: Block, trial_bytes: int) -> Iterator[slice]:
+    """Runs of requests that are computed and stored together, so a long block takes no more memory.
+
+    Requests for the same seeds share their problems at one point, and fresh matrices at any.
+    """
+    start, size = 0, 0
+    for stop, (last, request) in enumerate(itertools.pairwise(block.requests), 1):
+        size += trial_bytes * len(last.seeds)
+        shares = request.seeds == last.seeds and (
+            block.matrix is None or request.point == last.point
+        )
+        if size + trial_bytes * len(request.seeds) > (MOST_BATCH_BYTES if shares else BATCH_BYTES):
+            yield slice(start, stop)
+            start, size = stop, 0
+    yield slice(start, None)
 
 
 def _runs(request: Request, chosen: np.ndarray) -> Iterator[Request]:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsesweep.pipeline.execution.block import Block, Report
+from sparsesweep.pipeline.execution.block import BATCH_BYTES, MOST_BATCH_BYTES, Block, Report
 from sparsesweep.pipeline.execution.memory import bytes_needed
 from sparsesweep.pipeline.model.grid import Grid
-from sparsesweep.pipeline.model.trials import Request, Trials
+from sparsesweep.pipeline.model.trials import Request
 from sparsesweep.pipeline.problems.setting import ROW_AXES
 from sparsesweep.pipeline.problems.tile import LONGEST_TILE
 from sparsesweep.pipeline.store.survey import Missing
@@ -26,7 +26,6 @@ BLOCK_SECONDS = 1.0
 #: A distributed task costs the driver a few milliseconds, so more workers need longer blocks.
 SECONDS_A_WORKER = 0.02
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 0.05, 20.0
-_BLOCK_BYTES = 64_000_000
 REQUEST_SECONDS = 3e-4  # in the interpreter
 _GRAM_SECONDS = 2.5e-11  # to add a row of a matrix to one entry of its Gram matrix
 #: A plug-in is slow if a call takes this long, and several times as long as drawing its matrix.
@@ -75,8 +74,8 @@ class Plan:
         self._target = BLOCK_SECONDS
         self._interpreted = 0.0  # the highest share of a block, while processes were worth starting
         self._shared = 0.0  # seconds that a block spends on each seed's matrix, in the latest group
-        trial = Trials.blank(grid.variables.values(), 1, grid.level_count)
-        self._most_trials = 1 + _BLOCK_BYTES // sum(v.nbytes for v in trial.arrays.values())
+        piece_bytes = min(max(BATCH_BYTES, stride * grid.trial_bytes), MOST_BATCH_BYTES)
+        self._most_seeds = piece_bytes // grid.trial_bytes  # of one piece
         point = missing.request(0).point
         fresh = experiment.is_fresh(point)
         drawing = DRAW_SECONDS * experiment.matrix_entries(point) if fresh else 0.0
@@ -144,10 +143,8 @@ class Plan:
 
     def _fill(self, lane: _Lane) -> list[_Piece]:
         pieces: list[_Piece] = []
-        seconds, trials, target = 0.0, 0, self._target
-        while trials < self._most_trials:
-            if (piece := lane.first.popleft() if lane.first else next(lane.pieces, None)) is None:
-                break
+        seconds, target = 0.0, self._target
+        while piece := lane.first.popleft() if lane.first else next(lane.pieces, None):
             seeds = piece.request.seeds
             if not pieces:  # a large matrix is worth a longer block, so that it is drawn less often
                 target = max(target, min(_LONGEST_BLOCK, 10 * self._shared))
@@ -165,7 +162,6 @@ class Plan:
                 lane.first.appendleft(piece.between(cut, math.inf))
                 piece = piece.between(0, cut)
             pieces.append(piece)
-            trials += len(piece.request.seeds)
             seconds += REQUEST_SECONDS + each * len(piece.request.seeds)
         return pieces
 
@@ -216,7 +212,7 @@ class Plan:
         if self._shared:
             each = a_seed / len(group)
             repaying = min(repaying, (self._target * REQUEST_SECONDS / each / self._shared) ** 0.5)
-        seeds = max(1, int(min(max(self._target / a_seed, repaying), self._most_trials)))
+        seeds = max(1, int(min(max(self._target / a_seed, repaying), self._most_seeds)))
         start, stride = min(piece.request.seeds[0] for piece in group), self._stride
         if 2 * seeds < stride:
             return self._after(start, seeds)
