@@ -164,7 +164,7 @@ class LookAhead(NamedTuple):
         return cls(held, terms, group, slots, starts, np.empty(steps * GROUP), vectors, products)
 
 
-#: In place of None, for which Numba would compile the kernel a second time.
+#: For a short job on a matrix whose longer ones look ahead, so that one compiled kernel serves all.
 _NO_SLOTS = LookAhead._make([*np.empty((5, 0), np.int64), np.empty(0), *np.empty((2, 0, 0))])
 
 
@@ -174,7 +174,9 @@ def solve_by_gram(
     """Solve each problem as far as is sound, and return how many were given up."""
     d, steps, targets = len(atoms.scale), problems.gains.shape[1], len(problems.importance)
     small = len(atoms.gram) and steps * d <= AHEAD_ENTRIES
-    ahead = _NO_SLOTS if small else LookAhead.blank(atoms, steps)
+    ahead: LookAhead | None = _NO_SLOTS if small else LookAhead.blank(atoms, steps)
+    if small and d * d <= AHEAD_ENTRIES:
+        ahead = None  # Numba then leaves the look-ahead out, which saves a third of the compiling
     columns = Candidates.blank(d, steps, targets if small else targets + SLOTS)
     return _solve_all(atoms, selection, problems, factor, columns, ahead)
 
@@ -186,7 +188,7 @@ def _solve_all(
     problems: Problems,
     factor: Triangle,
     columns: Candidates,
-    ahead: LookAhead,
+    ahead: LookAhead | None,
 ) -> int:
     given_up = 0
     for t in range(len(problems.noise)):
@@ -206,15 +208,16 @@ def _pursue(
     t: int,
     factor: Triangle,
     columns: Candidates,
-    ahead: LookAhead,
+    ahead: LookAhead | None,
 ) -> tuple[int, int]:
     """Pick columns for problem t. Return their number, and the outcome of any later level."""
     table, targets, steps = columns.table, len(factor.z), problems.gains.shape[1]
     missing = begin(problems, t, factor)
     k, live, noise, condition = 0, len(atoms.scale), problems.noise[t], 0.0
     bar = _enter_all(columns, selection, problems.corr[t * targets : (t + 1) * targets], noise)
-    for slot in range(len(ahead.held)):
-        ahead.held[slot] = EMPTY
+    if ahead is not None:
+        for slot in range(len(ahead.held)):
+            ahead.held[slot] = EMPTY
     while k < steps and missing != 0:
         if k < len(selection.include):
             p = columns.place[selection.include[k]]
@@ -249,7 +252,7 @@ def _pursue(
         live -= columns.compact
         if k + 1 < steps and missing != 0:
             row, terms = -1, 0
-            if len(ahead.held):
+            if ahead is not None and len(ahead.held):
                 row, terms = _begun_row(atoms, columns, ahead, factor.above[k], j, k, live, steps)
             if row < 0 and columns.compact:
                 row = SCRATCH
@@ -260,7 +263,7 @@ def _pursue(
     return k, CONVERGED if missing == 0 else ending(problems, t, factor, k, 0.0, False)
 
 
-# Steps that omp.py shares.
+# Steps that dense.py shares.
 
 
 @inlined

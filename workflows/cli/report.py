@@ -2,7 +2,6 @@
 
 from pathlib import Path, PurePosixPath
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from sparsesweep.common.errors import InputError
 from sparsesweep.workflows.cli.options import Cluster, ClusterFile, Store, path_option
@@ -22,6 +21,8 @@ def report(
     cluster_file: ClusterFile = None,
 ) -> None:
     """Write one HTML file that works offline: curves, completeness, failures and the spec."""
+    from urllib.parse import urlsplit
+
     from sparsesweep.workflows.report.content import Section, main_pictures, overview, record
     from sparsesweep.workflows.report.page import write_page
 

@@ -1,6 +1,5 @@
 """``sparsesweep solve``: fit one solver to the user's A and y."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -80,6 +79,8 @@ def solve(
     The options from --variable to --decimal are for A_FILE, and those with --y- for Y_FILE.
     They are needed only where a file is ambiguous.
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     import scipy  # noqa: F401  (with NumPy: two threads must not both begin to import a package)
 
     from sparsesweep.solvers import solver_modules
