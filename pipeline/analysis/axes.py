@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from sparsesweep.common.errors import InputError, unknown
 from sparsesweep.pipeline.analysis.fold import Block
-from sparsesweep.pipeline.analysis.results import entries, in_spec_order, merged_solvers
+from sparsesweep.pipeline.analysis.results import TALLIES, entries, in_spec_order, merged_solvers
 from sparsesweep.pipeline.model.component import option_text
 
 
@@ -61,6 +61,8 @@ def _along_option(result: xr.Dataset, name: str) -> xr.Dataset:
     joined = result.drop_vars(list(coords)).isel(solver=places)
     blanks = {key: np.nan if x.dtype.kind == "f" else x.dtype.type() for key, x in joined.items()}
     joined = joined.assign({key: x.where(places >= 0, blanks[key]) for key, x in joined.items()})
+    repeats = places == places.shift({name: 1})  # whose trials must not be tallied again
+    joined = joined.assign({key: joined[key] * ~repeats for key in TALLIES if key in joined})
     return joined.rename(curve="solver").assign_attrs(merged_solvers(result, curves))
 
 

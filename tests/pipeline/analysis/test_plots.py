@@ -168,6 +168,14 @@ def test_a_swept_option_goes_across_in_decibels_and_a_solver_without_it_stays_le
     np.testing.assert_allclose(found, [[0, -20], [20, 40], [20, 20]])
 
 
+def test_a_failed_trial_is_counted_once_along_an_option_that_its_solver_lacks():
+    grid = {"solver": ["a(k=1)", "a(k=2)", "a(k=3)", "b"], "seed": [0, 1]}
+    ds = sweep(grid, success=1, status=np.int8([[1, 1], [3, 1], [3, 1], [1, 3]]))
+    ds = ds.assign_coords(k=("solver", [1, 2, 3, np.nan]))
+    ds.attrs["solver_entries"] = json.dumps({label: label[0] for label in grid["solver"]})
+    assert "In all: 3 failed." in footnote(plot(ds, "success", x="k"))
+
+
 PLANE = {"solver": ["a", "b"], "delta": [0.2, 0.5, 0.8], "rho": [0.1, 0.3, 0.5], "seed": range(4)}
 PHASE = sweep(PLANE, success=np.array([[1, 0, 0], [1, 1, 0]])[:, None, :, None])
 
