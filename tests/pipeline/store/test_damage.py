@@ -116,6 +116,15 @@ def test_with_both_roots_lost_the_advice_works(store, sound):
     assert files(store) == files(sound)
 
 
+@pytest.mark.parametrize("name", ["s_hat", "status"])
+def test_a_chunk_of_another_point_is_refused_once_its_own_has_been_read(tmp_path, name):
+    fill(tmp_path, n=[20, 30], sigma2=[0], seeds=20_000)
+    first, *_, last = sorted((tmp_path / name).glob("c.*.0"))
+    shutil.copy(first, last)
+    with pytest.raises(InputError, match=f"{last.name} belongs to another"):
+        open_sweep(tmp_path).s_hat.compute(scheduler="sync")
+
+
 def test_a_store_copied_over_another_never_shows_the_other_one(tmp_path):
     for name, sizes in {"old": [10, 15, 20], "new": [60, 70]}.items():
         for count in range(1, len(sizes) + 1):
