@@ -332,9 +332,7 @@ def _solve_each(
                     fit.iterations,
                     Outcome[fit.outcome.upper()],
                 )
-    path = Path.from_dense(batch, levels, x)
-    path.estimates.iterations[:], path.estimates.outcome[:] = iterations, outcome
-    return path
+    return Path.from_dense(batch, levels, x, iterations, outcome)
 
 
 def solver_names() -> list[str]:

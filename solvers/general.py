@@ -257,6 +257,5 @@ def general_path(
         x[at] = found.x * own_unit[part, None, None]
         iterations[at], outcome[at] = found.iterations[:, None], found.outcome[:, None]
         residue = found.residue if found.support is None else 0.0
-    path = Path.from_dense(batch, levels, x)
-    path.estimates.iterations[:], path.estimates.outcome[:] = iterations, outcome
+    path = Path.from_dense(batch, levels, x, iterations, outcome)
     return replace(path, scale=A.scale, residue=residue)

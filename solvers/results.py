@@ -24,8 +24,9 @@ class Outcome(IntEnum):
     SEPARABLE = 5  #: the loss falls for ever as x grows, so the fit was stopped at a finite x
 
 
-#: As a plain number, for kernels, and because NumPy takes far longer over an enum.
-DIVERGED = Outcome.DIVERGED.value
+#: As plain numbers, for kernels, and because NumPy takes far longer over an enum.
+CONVERGED, DIVERGED = Outcome.CONVERGED.value, Outcome.DIVERGED.value
+EXHAUSTED = Outcome.EXHAUSTED.value
 #: Each outcome as a `Fit` names it.
 OUTCOME_NAMES = np.array([outcome.name.lower() for outcome in Outcome], object)
 #: On unit-norm columns, what an iteration leaves behind is under this share of the largest entry.
@@ -90,7 +91,9 @@ class Path:
         return replace(self, estimates=estimates, extras=extras)
 
     @classmethod
-    def from_dense(cls, batch: Batch, levels: Ints, x: Floats) -> Path:
+    def from_dense(
+        cls, batch: Batch, levels: Ints, x: Floats, iterations: Any, outcome: Any
+    ) -> Path:
         """The path of the estimates x (m, L, d), which are on the batch's working columns."""
         kept = x != 0
         size = kept.sum(axis=2)
@@ -98,6 +101,7 @@ class Path:
         filled = np.arange(path.estimates.coef.shape[2]) < size[..., None]
         path.estimates.column[filled], path.estimates.coef[filled] = kept.nonzero()[2], x[kept]
         path.estimates.size[:] = size
+        path.estimates.iterations[:], path.estimates.outcome[:] = iterations, outcome
         return path
 
 

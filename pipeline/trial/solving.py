@@ -318,7 +318,7 @@ def _call_plugin(
         estimates = [list(map(Estimate, *row, strict=True)) for row in rows]
         return Solution(estimates, seconds[:count], errors)
     batch = tile.batch[part.start : part.start + count]
-    path = Path.from_dense(batch, call.solved, x[:count] / batch.matrix.scale)
-    path.estimates.outcome[:], path.estimates.iterations[:] = outcome[:count], iterations[:count]
+    x = x[:count] / batch.matrix.scale
+    path = Path.from_dense(batch, call.solved, x, iterations[:count], outcome[:count])
     path.extras["losses"] = losses
     return Solution(path, seconds[:count], errors)

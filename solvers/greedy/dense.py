@@ -18,7 +18,6 @@ from sparsesweep.solvers.greedy.dictionary import (
     rotated,
 )
 from sparsesweep.solvers.greedy.kernel import (
-    CONVERGED,
     EXCLUDED,
     RUNNING,
     Problems,
@@ -31,14 +30,12 @@ from sparsesweep.solvers.greedy.kernel import (
     write_levels,
 )
 from sparsesweep.solvers.linalg.jit import inlined, part, step
-from sparsesweep.solvers.linalg.vectors import axpy, clear, copy, dot, scale, zero_rows
+from sparsesweep.solvers.linalg.vectors import STALE, axpy, clear, copy, dot, scale, zero_rows
 from sparsesweep.solvers.problem import Batch, Recovery
-from sparsesweep.solvers.results import Estimates, Path
+from sparsesweep.solvers.results import CONVERGED, Estimates, Path
 
 #: A pick is independent of the earlier ones if it stands this far above its rounding error.
 MARGIN = 16.0
-#: A squared norm that subtraction has brought down by this factor is measured afresh.
-STALE = 1e-8
 _NO_STOP, _NO_COLUMNS, _ONE_TARGET = np.empty(0), np.empty(0, np.int64), np.ones(1)
 
 

@@ -15,7 +15,7 @@ from sparsesweep.solvers.general import Estimate, Problem
 from sparsesweep.solvers.linalg.columns import Columns, copy_column, correlate, laid_out
 from sparsesweep.solvers.linalg.jit import inlined, part, step
 from sparsesweep.solvers.linalg.lanes import WIDTH, bits_at_least, fma, load, prefetch, splat, store
-from sparsesweep.solvers.linalg.vectors import dot, zero_rows
+from sparsesweep.solvers.linalg.vectors import STALE, dot, zero_rows
 from sparsesweep.solvers.losses import SQUARED
 from sparsesweep.solvers.results import Outcome
 from sparsesweep.solvers.structure import Structure, squares
@@ -29,8 +29,6 @@ MAX_GROWTH = 1e4
 GRAM_ENTRIES = 2**24
 #: Past this many rows, combining them costs more than two fast transforms.
 ROWS_A_TRANSFORM = 64
-#: A squared norm that subtraction has brought down by this factor is measured afresh.
-STALE = 1e-8
 #: A gradient that an iterative fit leaves is under this share of the first.
 NEWTON_RESIDUE, LSQR_RESIDUE = 1e-8, 1e-13
 #: Scores within this factor tie.

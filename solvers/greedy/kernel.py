@@ -33,7 +33,7 @@ from sparsesweep.solvers.linalg.lanes import (
     where_at_least,
 )
 from sparsesweep.solvers.linalg.vectors import clear, copy, dot, zero_rows
-from sparsesweep.solvers.results import Estimates, Outcome
+from sparsesweep.solvers.results import CONVERGED, EXHAUSTED, Estimates
 
 #: Below this squared orthogonal part, inner products cannot show whether a column would help.
 NEARLY_DEPENDENT = 1e-4
@@ -49,7 +49,6 @@ AHEAD_ENTRIES = 2**14
 SLOTS = 16
 EMPTY, RESERVED = -1, -2
 
-CONVERGED, EXHAUSTED = Outcome.CONVERGED.value, Outcome.EXHAUSTED.value
 GAVE_UP, RUNNING = -1, -2
 
 # The rows of the candidates' table.

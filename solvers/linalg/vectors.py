@@ -10,6 +10,9 @@ from sparsesweep.common.arrays import Floats, Ints, aligned
 from sparsesweep.solvers.linalg.jit import inlined, part
 from sparsesweep.solvers.linalg.lanes import WIDTH, fma, load, padded, splat, store, total
 
+#: A squared norm that subtraction has brought down by this factor is measured afresh.
+STALE = 1e-8
+
 
 def zero_rows(count: int, length: int) -> Floats:
     """A matrix of zeros whose rows hold at least `length` entries, and each start a cache line."""

@@ -48,7 +48,7 @@ from sparsesweep.solvers.penalised.path import (
     prepare,
 )
 from sparsesweep.solvers.problem import Batch
-from sparsesweep.solvers.results import Outcome, Path
+from sparsesweep.solvers.results import CONVERGED, EXHAUSTED, Path
 
 #: The Gram matrix multiplies rounding by the squared norm of a basis vector's coefficients. Past
 #: this growth, every further step is refined against A itself.
@@ -241,7 +241,7 @@ def _follow(
         _record_refit(variant, t, level, len(levels), tableau.refit[: point.size])
         if len(variant.residual_norm) and not point.penalty:
             met = _fits(problems, tableau, t, point, variant.residual_norm[t])
-            outcome = Outcome.CONVERGED.value if met else Outcome.EXHAUSTED.value
+            outcome = CONVERGED if met else EXHAUSTED
             output.estimates.outcome[t, level:] = outcome
     return len(problems.energy)
 

@@ -7,12 +7,11 @@ from sparsesweep.solvers.linalg.lanes import WIDTH, load, store
 from sparsesweep.solvers.linalg.least_squares import Factor, least_squares
 from sparsesweep.solvers.linalg.vectors import dot, scale
 from sparsesweep.solvers.problem import Matrix
-from sparsesweep.solvers.results import Outcome
+from sparsesweep.solvers.results import CONVERGED, EXHAUSTED
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate, accept, propose, threshold
 from sparsesweep.solvers.thresholding.options import ROUNDING
 from sparsesweep.solvers.thresholding.runs import (
-    CONVERGED,
     RUNNING,
     Kernel,
     Run,
@@ -24,8 +23,6 @@ from sparsesweep.solvers.thresholding.runs import (
     start,
 )
 from sparsesweep.solvers.thresholding.sparsity import if_non_zero, list_non_zeros
-
-_EXHAUSTED = Outcome.EXHAUSTED.value
 
 
 def widen_and_prune(matrix: Matrix, s: int, *, added: int, fits_again: bool) -> Kernel:
@@ -107,4 +104,4 @@ def final_outcome(gram: Gram, run: Run, it: Iterate, outcome: int, dependent: bo
     if outcome != CONVERGED or size == run.s:
         return outcome
     unfitted = loss(run, it) > ROUNDING * run.energy
-    return _EXHAUSTED if dependent or unfitted or size == len(run.y) else CONVERGED
+    return EXHAUSTED if dependent or unfitted or size == len(run.y) else CONVERGED

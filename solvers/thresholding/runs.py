@@ -23,7 +23,15 @@ from sparsesweep.solvers.linalg.columns import mix
 from sparsesweep.solvers.linalg.jit import inlined
 from sparsesweep.solvers.linalg.vectors import clear, dot, scale
 from sparsesweep.solvers.problem import NEVER, Batch, Recovery
-from sparsesweep.solvers.results import RESIDUE, ROUNDING_RESIDUE, Estimates, Outcome, Path
+from sparsesweep.solvers.results import (
+    CONVERGED,
+    DIVERGED,
+    RESIDUE,
+    ROUNDING_RESIDUE,
+    Estimates,
+    Outcome,
+    Path,
+)
 from sparsesweep.solvers.support import find_support
 from sparsesweep.solvers.thresholding.gram import Gram
 from sparsesweep.solvers.thresholding.iterate import Iterate
@@ -32,7 +40,6 @@ from sparsesweep.solvers.thresholding.sparsity import list_non_zeros
 
 #: The outcome of a run that has not ended, and so of one that is cut off.
 RUNNING = Outcome.MAX_ITER.value
-CONVERGED, DIVERGED = Outcome.CONVERGED.value, Outcome.DIVERGED.value
 
 
 class Run(NamedTuple):

@@ -83,7 +83,9 @@ def test_a_fit_worse_than_zero_has_diverged(gain, normalize, gram):
 def test_a_good_fit_whose_terms_cancel_in_the_gram_matrix_has_not_diverged():
     @solver(cost=lambda *_: 1.0)
     def difference(batch, levels):
-        return Path.from_dense(batch, levels, np.array([[[-1e10, 1e10]]]) / batch.matrix.scale)
+        return Path.from_dense(
+            batch, levels, np.array([[[-1e10, 1e10]]]) / batch.matrix.scale, 0, 0
+        )
 
     for seed in range(20):
         a, y = np.random.default_rng(seed).standard_normal((2, 9))
@@ -99,7 +101,7 @@ def test_only_a_solver_that_asks_gets_the_stopping_rule_and_never_stops_on_a_div
     def overshooting(batch, levels, *, until=NEVER):
         rules.append(until.wanted.tolist())
         later = [0, 0] if len(until.wanted) else [1, 2]
-        return Path.from_dense(batch, levels, np.array([[[0.0, 9], later]]))
+        return Path.from_dense(batch, levels, np.array([[[0.0, 9], later]]), 0, 0)
 
     batch, support = Batch.of(Matrix(np.eye(2)), np.array([[1.0, 2]])), np.array([[1]])
     found = overshooting.solve_until_recovery(support, batch, levels).estimates
