@@ -165,10 +165,13 @@ def difference(
         if flips and not jitter:  # it is random by itself, which is no matter of rounding
             break
         differs = _steady(experiment.grid, differs, flips)
-    for name, places in differs.items():
+    for name, places in sorted(differs.items(), key=lambda item: variables[item[0]].solved):
         was, is_now = (arrays[name][places][0] for arrays in (stored, now.arrays))
         only_metrics = differs.keys() <= experiment.grid.metrics.keys()
         hint = " (if that metric has changed, give the metric a new label)" * only_metrics
+        hint += " (so the problem has changed, and needs a new store)" * (
+            not variables[name].solved
+        )
         return f"at {where}, {name} was {was:.6g} and is now {is_now:.6g}{hint}"
     return None
 

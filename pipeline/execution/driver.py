@@ -79,8 +79,9 @@ def drive(
         trust = establish(store, labels, first, local)
         missing = store.commit(missing)
         if resources.progress:
-            stored = max(0, int(store.wanted.sum()) - missing.trials)
-            then = "; the focus then adds what it needs" * bool(rounds)
+            stored = max(0, int(store.wanted.sum()) - missing.trials + missing.additions)
+            then = f"; {missing.additions:,} of those lack a metric" * bool(missing.additions)
+            then += "; the focus then adds what it needs" * bool(rounds)
             say(f"{store}: {missing.trials:,} trials to compute, {stored:,} already stored{then}")
         work = _work(store, missing, rounds)
         if (first_work := next(work, None)) is None:

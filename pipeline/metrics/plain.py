@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsesweep.common.arrays import Floats, Ints, read_only
+from sparsesweep.pipeline.metrics.table import METRICS
 from sparsesweep.pipeline.problems.covariance import quadratic_form
 from sparsesweep.pipeline.problems.setting import row_norms
 from sparsesweep.pipeline.problems.tile import Tile
@@ -138,7 +139,7 @@ def score_plainly(
         for name, measure in built_in.items():
             is_lost = trial.diverged and out[name].dtype.kind == "f"
             with np.errstate(over="ignore", invalid="ignore"):
-                out[name][k] = np.inf if is_lost else measure(trial)
+                out[name][k] = METRICS[name].if_diverged if is_lost else measure(trial)
 
 
 def first_recovered(levels: list[Trial]) -> int:

@@ -31,7 +31,8 @@ class Derivation(NamedTuple):
     def sources(self) -> list[str]:
         """The stored metrics that it needs."""
         of_noise = ["signal_power", "signal_variance"] * ("sigma2" in self.inputs)
-        return [name for name in self.inputs if name in METRICS] + of_noise
+        each = (DERIVED[name].sources if name in DERIVED else [name] for name in self.inputs)
+        return [name for names in each for name in names if name in METRICS] + of_noise
 
 
 METRICS: dict[str, Variable] = {}
@@ -41,7 +42,10 @@ DERIVED: dict[str, Derivation] = {}
 
 def _stored(name: str, meaning: str, label: str, measure: Any = None, **schema: Any) -> None:
     usual: dict[str, Any] = {"per": "level", "low": 0}
-    METRICS[name] = Variable(name=name, meaning=meaning, label=label, **usual | schema)
+    variable = Variable(name=name, meaning=meaning, label=label, **usual | schema)
+    if measure and variable.solved != (variable.per == "level"):
+        raise TypeError(f"{name} must be one for each level, or else take **_OF_PROBLEM")
+    METRICS[name] = variable
     if measure:
         MEASURES[name] = measure
 
@@ -391,19 +395,21 @@ def with_derived(ds: xr.Dataset) -> xr.Dataset:
     derived = {}
     for name, (inputs, formula) in DERIVED.items():
         if name not in ds and known.keys() >= {*inputs}:
-            values = xr.apply_ufunc(
-                partial(_apply, formula), *map(known.get, inputs), dask="allowed"
-            )
-            derived[name] = values.transpose(*known[inputs[0]].dims)
+            given = [known[key] for key in inputs]
+            values = xr.apply_ufunc(partial(_apply, formula), *given, dask="allowed")
+            known[name] = derived[name] = values.transpose(*max(given, key=np.ndim).dims, ...)
             derived[name].attrs = METRICS[name].attributes()
     return ds.assign(derived)
 
 
 def _apply(formula: Callable[..., Any], *inputs: Any) -> Any:
-    """`formula` of arrays, lazily if they are lazy. It is NaN wherever the first one is."""
-    if hasattr(inputs[0], "dask"):
+    """`formula` of arrays, lazily if they are lazy. It is NaN wherever any of them is."""
+    if any(hasattr(each, "dask") for each in inputs):
         from dask.array.core import elemwise
 
         return elemwise(partial(_apply, formula), *inputs, dtype=float)
     with np.errstate(all="ignore"):
-        return np.where(np.isnan(inputs[0]), np.nan, formula(*inputs))
+        values = np.asarray(formula(*inputs), float)
+    for missing in (np.isnan(each) for each in inputs if np.asarray(each).dtype.kind == "f"):
+        values = np.where(missing, np.nan, values) if missing.any() else values
+    return values

@@ -39,6 +39,13 @@ class Variable(BaseModel):
             return int(Status.PENDING)
         return -1 if self.kind in ("count", "code") else math.nan
 
+    @property
+    def if_diverged(self) -> float:
+        """A real value where there is no estimate: ∞ for an error, else its worst if known."""
+        if self.low is not None and self.high is None and self.worst != 0:
+            return math.inf
+        return self.worst if isinstance(self.worst, float) else math.nan
+
     def attributes(self) -> dict[str, Any]:
         """The schema as attributes that netCDF can hold, after the CF conventions."""
         attrs: dict[str, Any] = {"long_name": self.meaning, "schema": self.model_dump_json()}

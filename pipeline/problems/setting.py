@@ -214,14 +214,12 @@ class Setting:
         signal = self.design.signal or SIGNALS[str(self.parts["signal"].name)]
         support, count = self._draw_supports(seeds), x.size // d
         rng = self.rng(Stream.SIGNAL, seeds.tile.start)
-        if signal.random:
-            values = self.in_field(
-                lambda shape: signal.values(rng, shape, self.point), s_star, count
-            )
-        else:
-            values = np.broadcast_to(
-                signal.values(rng, (s_star, count), self.point), (s_star, count)
-            )
+
+        def draw(shape: tuple[int, int]) -> Floats:
+            found = signal.values(rng, shape, self.point)
+            return found if found.shape == shape else np.broadcast_to(found, shape).copy()
+
+        values = self.in_field(draw, s_star, count) if signal.random else draw((s_star, count))
         scale = self.point["amplitude"] if "amplitude" in signal.parameters else 1.0
         values = scale * values.reshape(s_star, m, *x.shape[2:])
         if m == 1:  # one index array is several times as fast as two

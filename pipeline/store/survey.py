@@ -64,6 +64,11 @@ class Missing:
         return int((self.stop - self.start).sum())
 
     @property
+    def additions(self) -> int:
+        """The trials that are stored, and lack only some variables."""
+        return int((self.stop - self.start)[self.kind > 0].sum())
+
+    @property
     def labels(self) -> list[str]:
         points = self.box.trials // self.box.seeds // len(self.box.solvers)
         return [self.box.solvers[k] for k in np.unique(self.cell // points)]

@@ -16,6 +16,8 @@ FIRST_ORDER = ["iht", "accelerated_iht", "niht"]
 #: These end in an exact solve, and the first of them in least squares on their support.
 REFITTING = ["omp", "ols", "htp", "pht", "subspace_pursuit", "best_subset"]
 EXACT = [*REFITTING, "fastcan", "cosamp", "lasso", "dantzig"]
+#: With room for every column, these reach least squares. A new solver need not.
+FITTING = [*EXACT, *FIRST_ORDER, "relaxed_lasso", "scad", "mcp", "log_sum"]
 
 #: These are told the sparsity. test_capabilities.py covers the others too.
 LEVELLED = [name for name in solver_names() if find_solver(name).needs_level]
@@ -49,7 +51,6 @@ def random_problem(seed=0, m=3):
         pytest.param(
             np.eye(6)[::2, ::2], np.array([3.0, 9, 2, 9, 0])[::2], [3, 2, 0], id="strided"
         ),
-        pytest.param([[1, 0.6], [0, 0.8]], [0, 1], [-0.75, 1.25], id="orthogonal to y"),
         pytest.param(np.eye(4), [1, 0, 0, 5], [1, 0, 0, 5], id="last column first"),
         pytest.param([[0, 1, 0], [0, 0, 1]], [1, 2], [0, 1, 2], id="zero column"),
         pytest.param(np.eye(3) * 1e-200, [3, 2, 0], [3e200, 2e200, 0], id="A underflows"),
@@ -65,12 +66,17 @@ def test_exact_answers(name, A, y, x):
     assert fit.outcome == "converged"
 
 
+@among(FITTING)
+def test_a_column_orthogonal_to_y_is_used(name):
+    test_exact_answers(name, [[1, 0.6], [0, 0.8]], [0, 1], [-0.75, 1.25])
+
+
 @among(GREEDY)
 def test_support_is_in_order_of_selection(name):
     assert solve(name, np.eye(4), [1, 0, 0, 5], 2).support.tolist() == [3, 0]
 
 
-@every
+@among(FITTING)
 @pytest.mark.parametrize("b", [[0.0, 1, 0], [0.6, 0.8, 0], [0, 0.5, 0]], ids=str)
 def test_the_first_of_two_equal_columns_is_used(name, b):
     a = np.array([1.0, 0, 0])
@@ -89,7 +95,7 @@ def test_a_zero_column_is_never_picked(name):
     assert not solve(name, np.zeros((3, 2)), [1, 2, 3], 2).coef.any()
 
 
-@every
+@among(FITTING)
 @pytest.mark.parametrize("n", [3, 8])
 def test_s_above_the_rank(name, n):
     rng = np.random.default_rng(1)
@@ -173,7 +179,7 @@ def test_an_exact_solve_keeps_a_small_term_but_not_rounding(name):
             assert sorted(fit.support) == [1, 4, 7]
 
 
-@among(set(LEVELLED) - set(FIRST_ORDER))
+@among(set(FITTING) - set(FIRST_ORDER))
 @pytest.mark.parametrize("x", [[1, 1], [2, -1]], ids=str)
 def test_two_columns_at_a_tiny_angle(name, x):
     plane = np.linalg.qr(np.random.default_rng(2).standard_normal((10, 2)))[0]

@@ -10,6 +10,7 @@ from sweeps import SMALL, sweep
 
 from sparsesweep.pipeline import replay
 from sparsesweep.pipeline.problems.covariance import COVARIANCES
+from sparsesweep.pipeline.problems.signals import SIGNALS
 from sparsesweep.pipeline.problems.streams import draws_fingerprint
 
 LOWER_BOUND = {"design": "lower_bound", "epsilon": 0.5}
@@ -65,6 +66,16 @@ def test_gaussian_noise_has_its_law_with_or_without_the_shortcut(tmp_path, chang
 def test_replayed_noise_entries_have_variance_sigma2(tmp_path, noise, law):
     found = problem(tmp_path / "s", seed=1, n=20_000, sigma2=4, **LOWER_BOUND, **noise)
     assert scipy.stats.kstest(found["y"] - found["A"] @ found["x"], law.cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+@pytest.mark.parametrize("field", ["real", "complex"])
+def test_a_larger_s_star_keeps_the_values_of_a_smaller_one(tmp_path, signal, field):
+    few, many = (
+        problem(tmp_path / str(k), signal=signal, field=field, s_star=k)["x"] for k in (4, 6)
+    )
+    assert (np.count_nonzero(few), np.count_nonzero(many)) == (4, 6)
+    np.testing.assert_array_equal(many[few != 0], few[few != 0])
 
 
 def test_snr_sets_the_variance_in_each_trial(tmp_path):
