@@ -12,7 +12,8 @@ import numpy as np
 
 from benchmarks.harness import Row
 from benchmarks.versions import Version, versions
-from sparsesweep.pipeline import open_sweep, run, threshold
+from sparsesweep import pipeline
+from sparsesweep.pipeline import open_sweep, threshold
 from sparsesweep.pipeline.model.status import Status
 
 WITHIN = 0.005
@@ -35,7 +36,7 @@ def seconds_a_seed(release: Version, delta: float, s: str) -> float:
 
     def sweep(spec: dict) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            run(spec, f"{folder}/sweep.zarr", progress=False)
+            pipeline.run(spec, f"{folder}/sweep.zarr", progress=False)
 
     seeds, rhos = max(2, round(0.6 / delta**2)), RHOS[1::3]
     spec = GRID | {"delta": delta, "rho": rhos, "s": s, "solvers": SOLVERS[s], "seeds": seeds}
