@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numba
@@ -27,10 +28,17 @@ LEVEL = 0.9
 Pair = tuple[Version, Version]
 
 
-def in_turn(job: str, pair: Pair, measure: Callable, rounds: int = 3, unit: str = "s") -> Row:
+def in_turn(job: str, pair: Pair, measure: Callable, rounds: int = 3) -> Row:
     """Each version's least ``measure(version)``."""
     ours, release = np.min([[measure(side) for side in pair] for _ in range(rounds)], axis=0)
-    return Row(job, ours, unit, LEVEL, "the release", release)
+    return Row(job, ours, "s", LEVEL, "the release", release)
+
+
+def with_peak(job: str, pair: Pair, measure: Callable) -> Iterator[Row]:
+    """The same for a `measure` that gives seconds and megabytes."""
+    took, peak = np.min([[measure(side) for side in pair] for _ in range(2)], axis=0).T
+    yield Row(job, took[0], "s", LEVEL, "the release", took[1])
+    yield Row("the same: peak memory", peak[0], "MB", LEVEL, "the release", peak[1])
 
 
 def called(job: str, pair: Pair, function: Callable[[], Any], count: int = 1, **options) -> Row:
@@ -109,10 +117,7 @@ def million_rows(pair: Pair) -> Iterator[Row]:
     }.items():
         for side in pair:
             fresh_run(side, spec | {"seeds": 1})  # compiles
-        rounds = [[fresh_run(side, spec) for side in pair] for _ in range(2)]
-        took, peak = np.min(rounds, axis=0).T
-        yield Row(f"a million paths, {job}", took[0], "s", LEVEL, "the release", took[1])
-        yield Row("the same: peak memory", peak[0], "MB", LEVEL, "the release", peak[1])
+        yield from with_peak(f"a million paths, {job}", pair, partial(fresh_run, spec=spec))
         yield in_turn("the same: `run` again", pair, lambda v: v.command("run", "sweep.yaml")[0])
 
 
@@ -152,10 +157,8 @@ def query_rows(pair: Pair) -> Iterator[Row]:
 
         yield called(f"`summarize` {metric}", pair, means)
     for name, arguments in queries.QUESTIONS.items():
-        rounds = [[side.command("query", "sweep.zarr", *arguments) for side in pair] for _ in "12"]
-        took, peak = np.min(rounds, axis=0).T
-        yield Row(f"`query`, {name}", took[0], "s", LEVEL, "the release", took[1])
-        yield Row("the same: peak memory", peak[0], "MB", LEVEL, "the release", peak[1])
+        line = "query", "sweep.zarr", *arguments
+        yield from with_peak(f"`query`, {name}", pair, lambda side, line=line: side.command(*line))
 
 
 def file_rows(pair: Pair) -> Iterator[Row]:

@@ -25,11 +25,11 @@ def gaussian(n, d, s_star, m):
     return A, A @ sparse_signals(rng, d, s_star, m) + 0.01 * rng.standard_normal((n, m))
 
 
-def decoys(epsilon, m):
-    """M(ε) at 1000×100 with σ² = 0.5, scaled to unit-norm columns."""
+def decoys(epsilon, m, n=1000, d=100, s_star=10, sigma2=0.5):
+    """M(ε) and m right-hand sides, scaled to unit-norm columns."""
     rng = np.random.default_rng(0)
-    A, y = decoy_design(rng, 1000, 100, 10, epsilon)
-    return A, y[:, None] + np.sqrt(0.5 / 1000) * rng.standard_normal((1000, m))
+    A, y = decoy_design(rng, n, d, s_star, epsilon)
+    return A, y[:, None] + np.sqrt(sigma2 / n) * rng.standard_normal((n, m))
 
 
 def same(fit, coef):

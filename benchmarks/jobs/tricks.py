@@ -11,15 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from benchmarks.harness import PROGRAM, Row
 from benchmarks.jobs.greedy import problem
 from benchmarks.jobs.release import direct_row, hold_to_one_core
-from benchmarks.jobs.thresholding import gaussian
+from benchmarks.jobs.thresholding import decoys, gaussian
 from benchmarks.versions import Version
 from sparsesweep import solvers
-from tests.plain_thresholding import decoy_design
 
 
 class Trick(NamedTuple):
@@ -28,12 +25,6 @@ class Trick(NamedTuple):
     on: str
     off: str  #: the text that takes the place of `on`
     jobs: list[tuple]  #: a solver, A, y and s
-
-
-def decoys(n: int, d: int, s_star: int, epsilon: float, m: int) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    A, y = decoy_design(rng, n, d, s_star, epsilon)
-    return A, y[:, None] + rng.standard_normal((n, m)) / np.sqrt(n)
 
 
 def tricks() -> Iterator[Trick]:
@@ -61,8 +52,8 @@ def tricks() -> Iterator[Trick]:
         [("lasso", *problem(*shape), shape[2]) for shape in many + lone],
     )
     on_decoys = [
-        ("iht", *decoys(600, 70, 7, 0.8, 8), range(1, 71)),
-        ("iht", *decoys(1500, 230, 15, 0.55, 16), 45),
+        ("iht", *decoys(0.8, 8, n=600, d=70, s_star=7, sigma2=1), range(1, 71)),
+        ("iht", *decoys(0.55, 16, n=1500, d=230, s_star=15, sigma2=1), 45),
     ]
     yield Trick(
         "IHT on a fixed support",
